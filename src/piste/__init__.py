@@ -1,0 +1,18 @@
+"""Piste: an open behavioural data pipeline."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from piste.lake.query import connect
+
+__version__ = "0.1.0"
+__all__ = ["__version__", "connect"]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that the collector and `--help` never load Arrow or DuckDB.
+    if name == "connect":
+        from piste.lake.query import connect
+
+        return connect
+    raise AttributeError(f"module 'piste' has no attribute {name!r}")

@@ -1,0 +1,115 @@
+"""Reads users' HOCON and JSON files into settings models."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from piste.errors import PisteError, suggestion
+
+_UNIT_SECONDS = {
+    **dict.fromkeys(("", "ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)[ .]*([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in _UNIT_SECONDS:
+        raise ValueError(f'{value} is not a duration; write one such as "30 seconds" or "7 days"')
+    return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+"""A HOCON duration. A bare number is milliseconds."""
+
+
+class Settings(BaseModel):
+    """A block of settings: camelCase keys in files, and no key that is silently ignored."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, alias_generator=to_camel, validate_by_name=True
+    )
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise PisteError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise PisteError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise PisteError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct the file."
+        ) from error
+
+
+def read_hocon(path: Path) -> dict[str, Any]:
+    # Imported here because it is slow to load, and most runs have no config file.
+    from pyhocon import ConfigException, ConfigFactory
+    from pyparsing import ParseBaseException
+
+    try:
+        tree = ConfigFactory.parse_string(read_text(path), basedir=str(path.parent))
+        return dict(tree.as_plain_ordered_dict()) if tree else {}
+    except ParseBaseException as error:
+        raise PisteError(
+            f"{path}, line {error.lineno}: not valid HOCON. Check its braces and quotes."
+        ) from error
+    except (ConfigException, OSError, AttributeError) as error:
+        raise PisteError(f"{path}: not a usable HOCON object ({error}).") from error
+
+
+def parse(model: type[S], values: object, source: object) -> S:
+    """Check `values` against a model. `source` is how an error names where they came from."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = " ".join(_explain(model, problem) for problem in error.errors())
+        raise PisteError(f"{source}: {problems}") from error
+
+
+def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
+    key = ".".join(map(str, problem["loc"])) or "the file"
+    if problem["type"] == "extra_forbidden":
+        *parents, name = problem["loc"]
+        return f"{key} is not a setting. {suggestion(str(name), _keys_under(model, parents))}"
+    if problem["type"] == "missing":
+        return f"{key} is missing."
+    if problem["type"] == "model_type":
+        return f"{key} must be an object."
+    return f"{key}: {problem['msg'].removeprefix('Value error, ')}."
+
+
+def _keys_under(model: type[BaseModel], parents: list[int | str]) -> Mapping[str, Any]:
+    keys = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    for depth, parent in enumerate(parents):
+        if parent in keys and (inner := _model_in(keys[str(parent)])):
+            return _keys_under(inner, parents[depth + 1 :])
+    return keys
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,1 @@
+"""Finds schemas, and validates self-describing JSON against them."""

@@ -1,0 +1,1 @@
+"""The data that the stages pass to each other. No I/O."""

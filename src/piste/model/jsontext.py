@@ -1,0 +1,58 @@
+"""JSON as trackers send it: exact numbers, bounded nesting, and strings cut mid-emoji."""
+
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 40
+MAX_EXPONENT = 400
+"""Past any double. Without a bound, checking or printing `1e999999999` would take for ever."""
+
+# Matches whole pairs and escaped backslashes too, so that only a lone half fills the group.
+_SURROGATES = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
+
+
+def exact_number(text: str) -> Decimal:
+    try:
+        number = Decimal(text)
+        if -MAX_EXPONENT <= number.adjusted() <= MAX_EXPONENT:
+            return number
+    except InvalidOperation:
+        pass
+    raise ValueError(f"a number's exponent is beyond {MAX_EXPONENT}")
+
+
+_decode = msgspec.json.Decoder(float_hook=exact_number).decode
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def decode(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
+    """Parse JSON, with fractions as `Decimal`. Raises `ValueError` with the reason."""
+    try:
+        try:
+            value = _decode(text)
+        except ValueError:
+            # JavaScript cuts strings by UTF-16 unit. Half an emoji must not cost the event.
+            text = _SURROGATES.sub(lambda match: b"?" if match[1] else match[0], text)
+            value = _decode(text.decode(errors="replace"))
+        if text.count(b"{") + text.count(b"[") <= max_depth or _within(value, max_depth):
+            return value
+    except RecursionError:
+        pass
+    raise ValueError(f"nested more than {max_depth} levels deep")
+
+
+def _within(value: Any, depth: int) -> bool:
+    level = [value]
+    for _ in range(depth + 1):
+        containers = [item for item in level if type(item) is dict or type(item) is list]
+        if not containers:
+            return True
+        level = []
+        for container in containers:
+            level += container.values() if type(container) is dict else container
+    return False

@@ -1,0 +1,64 @@
+"""The loop of a stage that reads streams: handle, then commit, and wait out outages."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Event
+from typing import NamedTuple, TypeVar
+
+from piste.errors import TransientError
+from piste.streams.protocol import Batch, Stream
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_LONGEST_BACKOFF_SECONDS = 5.0
+
+
+class Subscription(NamedTuple):
+    stream: Stream
+    handle: Callable[[Batch], None]
+    """Returns once the batch's output is durable. Must be safe to repeat."""
+    max_bytes: int
+
+
+def consume(group: str, subscriptions: Sequence[Subscription], stop: Event, pace: float) -> None:
+    """Run until `stop` is set and the streams are drained.
+
+    Unless there is a backlog, a round starts every `pace` seconds, so that records gather into
+    batches rather than costing a commit each.
+    """
+    while True:
+        started, stopping = time.monotonic(), stop.is_set()
+        read = backlog = False
+        for stream, handle, max_bytes in subscriptions:
+            batch = retrying(partial(stream.read, group, 0, max_bytes))
+            if batch.records:
+                retrying(partial(handle, batch))
+                # Commit last: a crash here repeats the batch instead of losing it.
+                retrying(partial(stream.commit, batch))
+                read = True
+                backlog |= sum(map(len, batch.records)) > max_bytes // 2
+        if stopping and not read:
+            return
+        if not backlog:
+            stop.wait(started + pace - time.monotonic())
+
+
+def retrying(action: Callable[[], T]) -> T:
+    """Repeat `action` until the outage ends, logging its start and its end."""
+    delay = 0.0
+    while True:
+        try:
+            result = action()
+        except TransientError as error:
+            if not delay:
+                log.warning("%s Retrying.", error)
+            delay = min(2 * delay or 0.1, _LONGEST_BACKOFF_SECONDS)
+            time.sleep(delay)
+        else:
+            if delay:
+                log.info("Recovered.")
+            return result

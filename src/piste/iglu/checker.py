@@ -30,10 +30,17 @@ def key_of(value: Any) -> SchemaKey:
     raise ViolationError({"json": value, "error": error})
 
 
+def require_model(value: Any, criterion: str) -> None:
+    """Raise `ViolationError` unless `value` is self-describing and matches, say, `…/1-0-*`."""
+    key_of(value)
+    if not value["schema"].startswith(criterion.removesuffix("*")):
+        raise ViolationError({"schemaKey": value["schema"], "schemaCriterion": criterion})
+
+
 class Checker:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._recent: dict[str, tuple[SchemaKey, Callable[[Any], bool]]] = {}
+        self._recent: dict[str, tuple[str, Callable[[Any], bool]]] = {}
         self._recent_until = 0.0
 
     def refresh(self) -> None:
@@ -42,18 +49,18 @@ class Checker:
             self._recent.clear()
             self._recent_until = time.monotonic() + NOT_FOUND_SECONDS
 
-    def check(self, value: Any) -> SchemaKey:
-        """Return the key of the schema that accepted `value`, or raise `ViolationError`."""
-        try:
-            key, is_valid = self._recent[value["schema"]]
-            if is_valid(value["data"]):
-                return key
-        except (KeyError, TypeError):
-            pass
-        return self._resolve_and_check(value)
+    def check(self, uri: str, data: Any) -> str:
+        """Return the URI of the schema that accepted `data`, or raise `ViolationError`.
 
-    def _resolve_and_check(self, value: Any) -> SchemaKey:
-        named = key_of(value)
+        It differs from `uri` if that schema has been superseded.
+        """
+        recent = self._recent.get(uri)
+        if recent and recent[1](data):
+            return recent[0]
+        return self._resolve_and_check(uri, data)
+
+    def _resolve_and_check(self, uri: str, data: Any) -> str:
+        named = key_of({"schema": uri, "data": data})
         found = self._resolver.resolve_latest(named)
         error: Json
         if isinstance(found, Missing):
@@ -62,9 +69,9 @@ class Checker:
             issue = {"path": validator.path, "message": validator.message}
             error = {"error": "ValidationError", "schemaIssues": [issue]}
         else:
-            self._recent[named.uri] = (found.key, validator.is_valid)
-            if not (reports := validator.reports(value["data"])):
-                return found.key
+            self._recent[uri] = (found.key.uri, validator.is_valid)
+            if not (reports := validator.reports(data)):
+                return found.key.uri
             error = {"error": "ValidationError", "dataReports": reports}
             if found.key != named:
                 error["supersededBy"] = found.key.version

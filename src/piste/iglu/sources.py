@@ -20,7 +20,9 @@ IGLU_CENTRAL = "https://iglucentral.com"
 
 _TIMEOUT = urllib3.Timeout(connect=2, read=4)
 # A second try covers a kept-alive connection that the server has closed.
-_RETRIES = urllib3.Retry(total=3, connect=0, read=1, status=0, remove_headers_on_redirect=["apikey"])
+_RETRIES = urllib3.Retry(
+    total=3, connect=0, read=1, status=0, remove_headers_on_redirect=["apikey"]
+)
 _MAX_SCHEMA_BYTES = 1 << 20
 _FIRST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 60.0

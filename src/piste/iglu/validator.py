@@ -9,14 +9,23 @@ from typing import Any
 
 import jsonschema_rs
 
+from piste.model.event import UUID_PATTERN
+
 Schema = dict[str, Any]
 
-UUID_PATTERN = "[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}"
 _UUID_CHECK = {"pattern": f"^{UUID_PATTERN}$"}
 _MAX_REPORTS = 20
 
 _HOLDS_SCHEMAS_BY_NAME = ("properties", "patternProperties", "definitions", "dependencies")
-_HOLDS_SCHEMAS = ("items", "additionalItems", "additionalProperties", "not", "allOf", "anyOf", "oneOf")
+_HOLDS_SCHEMAS = (
+    "items",
+    "additionalItems",
+    "additionalProperties",
+    "not",
+    "allOf",
+    "anyOf",
+    "oneOf",
+)
 
 _TYPE_NAMES = {
     type(None): "null",
@@ -113,7 +122,9 @@ def _adapt(schema: Any) -> Any:
     if schema.get("nullable") is True:
         for keyword, null in (("type", "null"), ("enum", None)):
             if keyword in schema:
-                allowed = schema[keyword] if isinstance(schema[keyword], list) else [schema[keyword]]
+                allowed = (
+                    schema[keyword] if isinstance(schema[keyword], list) else [schema[keyword]]
+                )
                 adapted[keyword] = allowed if null in allowed else [*allowed, null]
     return adapted
 
@@ -123,7 +134,12 @@ def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:
 
     def report(subject: str, text: str, *targets: object) -> dict[str, Any]:
         message = f"{subject}: {text}"
-        return {"message": message, "path": path, "keyword": keyword, "targets": [*map(str, targets)]}
+        return {
+            "message": message,
+            "path": path,
+            "keyword": keyword,
+            "targets": [*map(str, targets)],
+        }
 
     if details == _UUID_CHECK:
         keyword, details = "format", {"format": "uuid"}
@@ -137,7 +153,9 @@ def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:
         found, expected = _TYPE_NAMES.get(type(error.instance)), " or ".join(details["types"])
         yield report(path, f"{found} found, {expected} expected", found, expected)
     elif keyword == "enum":
-        options = (x if isinstance(x, str) else json.dumps(x, default=str) for x in details["options"])
+        options = (
+            x if isinstance(x, str) else json.dumps(x, default=str) for x in details["options"]
+        )
         listed = f"[{', '.join(options)}]"
         yield report(path, f"does not have a value in the enumeration {listed}", listed)
     elif keyword in _MESSAGES:

@@ -5,6 +5,8 @@ from typing import Annotated, NamedTuple, get_args
 
 import msgspec
 
+UUID_PATTERN = "[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}"
+
 
 class Kind(Enum):
     TEXT = auto()
@@ -172,7 +174,3 @@ _CONTROL_CHARACTERS = {**dict.fromkeys([*range(0x20), 0x7F]), 0x09: "    "}
 def clean(text: str) -> str:
     """Make outside text fit for a field."""
     return text if text.isprintable() else text.translate(_CONTROL_CHARACTERS)
-
-
-def to_tsv(event: Event) -> str:
-    return "\t".join(msgspec.structs.astuple(event))

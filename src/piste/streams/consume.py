@@ -19,7 +19,7 @@ _LONGEST_BACKOFF_SECONDS = 5.0
 
 class Subscription(NamedTuple):
     stream: Stream
-    handle: Callable[[Batch], None]
+    handle: Callable[[Batch], object]
     """Returns once the batch's output is durable. Must be safe to repeat."""
     max_bytes: int
 

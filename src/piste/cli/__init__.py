@@ -1,0 +1,42 @@
+"""The `piste` command. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from piste import __version__
+from piste.cli import query, up
+from piste.errors import PisteError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(up.up)
+app.command()(up.demo)
+app.command()(query.query)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"piste {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _piste(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """An open behavioural data pipeline: Snowplow trackers in, one Delta table out."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="piste")
+    except PisteError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,34 @@
+"""`piste query`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from piste.cli.options import DEFAULT_DATA, Data
+from piste.errors import PisteError
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="DuckDB SQL over events and failures.")],
+    data: Data = DEFAULT_DATA,
+    format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.TABLE,
+) -> None:
+    """Run SQL over the lake, whether or not Piste is running. Times are in UTC."""
+    import duckdb
+
+    from piste.cli import results
+    from piste.lake.query import connect
+
+    printers = {Format.TABLE: results.table, Format.CSV: results.csv, Format.JSONL: results.jsonl}
+    try:
+        if (rows := connect(data).sql(sql)) is not None:
+            printers[format](rows)
+    except duckdb.Error as error:
+        raise PisteError(str(error)) from error

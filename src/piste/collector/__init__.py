@@ -1,0 +1,1 @@
+"""Takes trackers' requests, and answers 200 once they are stored."""

@@ -1,0 +1,49 @@
+"""Reads request bodies within a limit on each, and on the memory that all of them hold."""
+
+import asyncio
+
+from aiohttp import web
+
+MAX_BODY_BYTES = 8 << 20
+MAX_HELD_BYTES = 64 << 20
+READ_SECONDS = 20.0
+
+
+class OverloadedError(Exception):
+    pass
+
+
+class TooLargeError(Exception):
+    def __init__(self, size: int, start: bytes) -> None:
+        self.size, self.start = size, start
+
+
+class Bodies:
+    def __init__(self) -> None:
+        self.held = 0
+        """Bytes of requests that are being read or wait to be stored."""
+
+    async def read(self, request: web.BaseRequest) -> bytes:
+        """Raises `TooLargeError`, `OverloadedError` or `TimeoutError`."""
+        body = request.content.read_nowait()
+        if request.content.at_eof() and len(body) <= MAX_BODY_BYTES:
+            return body
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0  # Or aiohttp takes this for the start of the answer.
+
+        chunks, size = [body], len(body)
+        self.held += size
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                while size <= MAX_BODY_BYTES and (chunk := await request.content.readany()):
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    self.held += len(chunk)
+                    if self.held > MAX_HELD_BYTES:
+                        raise OverloadedError
+        finally:
+            self.held -= size
+        if size > MAX_BODY_BYTES:
+            raise TooLargeError(max(size, request.content_length or 0), b"".join(chunks)[: 1 << 16])
+        return b"".join(chunks)

@@ -1,0 +1,207 @@
+"""The collector's routes."""
+
+import os
+import socket
+from base64 import b64decode
+from itertools import count
+from threading import Event
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from piste import __version__, serving
+from piste.collector import identity
+from piste.collector.body import (
+    MAX_BODY_BYTES,
+    MAX_HELD_BYTES,
+    Bodies,
+    OverloadedError,
+    TooLargeError,
+)
+from piste.collector.settings import CollectorSettings
+from piste.collector.sink import Sink
+from piste.model import clock
+from piste.model import payload as thrift
+from piste.model.bad_row import size_violation
+from piste.model.payload import REQUEST_ID_HEADER, Payload
+from piste.streams import Stream
+
+_NAME = f"piste-{__version__}-embedded"
+_PIXEL = b64decode("R0lGODlhAQABAPAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
+_PIXEL_PATHS = ("/i", "/ice.png")
+
+_ORIGIN = "Access-Control-Allow-Origin"
+_CORS = {"Access-Control-Allow-Credentials": "true", "Content-Type": "text/plain"}
+_PIXEL_HEADERS = _CORS | {
+    "Content-Type": "image/gif",
+    "Cache-Control": "no-cache, no-store, must-revalidate",
+}
+# What a waiting request costs beyond its record: its objects, and its body a second time.
+_REQUEST_OVERHEAD_BYTES = 4096
+
+
+class Collector:
+    def __init__(self, settings: CollectorSettings, good: Sink, bad: Sink) -> None:
+        self._good, self._bad = good, bad
+        self._network_ids = identity.NetworkIds(settings.cookie)
+        self._bodies = Bodies()
+        self._request_ids = (f"{REQUEST_ID_HEADER}: {n:x}" for n in count(_random_start()))
+        self._preflight = {
+            "Access-Control-Allow-Headers": "Content-Type, SP-Anonymous",
+            "Access-Control-Max-Age": str(
+                int(settings.cors.access_control_max_age.total_seconds())
+            ),
+        }
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        # Not the parsed URL: a sloppy client's `#` or `%` is part of its query.
+        path, question_mark, query = request.raw_path.partition("?")
+        method = request.method
+        posted = method == "POST"
+        if not (posted or method in ("GET", "HEAD")) or not _is_tracking(path, posted):
+            return self._other_route(request, path)
+
+        body = None
+        if posted:
+            try:
+                body = await self._bodies.read(request)
+            except TooLargeError as error:
+                return await self._refuse(request, error)
+            except OverloadedError:
+                return _unavailable(request)
+            except TimeoutError:
+                return _plain(request, 408, "the body took too long")
+            except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+                return _plain(request, 400, "the body is cut off or wrongly encoded")
+
+        payload = self._payload(request, path, query if question_mark else None, body)
+        record = _encode(payload)
+        weight = len(record) + _REQUEST_OVERHEAD_BYTES
+        if self._bodies.held + weight > MAX_HELD_BYTES:
+            return _unavailable(request)
+        self._bodies.held += weight
+        try:
+            if not await self._good.store(record):
+                return _unavailable(request)
+        finally:
+            self._bodies.held -= weight
+
+        origin = _origin(request)
+        headers = (_CORS if posted else _PIXEL_HEADERS) | {_ORIGIN: origin}
+        assert payload.network_user_id
+        assert payload.timestamp
+        if "SP-Anonymous" not in request.headers and (
+            cookie := self._network_ids.cookie(
+                payload.network_user_id, origin, payload.timestamp // 1000
+            )
+        ):
+            headers["Set-Cookie"] = cookie
+        return web.Response(body=b"ok" if posted else _PIXEL, headers=headers)
+
+    def _payload(
+        self, request: web.BaseRequest, path: str, query: str | None, body: bytes | None
+    ) -> Payload:
+        headers = request.headers
+        address = identity.client_address(headers, request.remote)
+        if "SP-Anonymous" in headers:
+            recorded = [next(self._request_ids), *identity.anonymous_headers(headers, address)]
+            address, network_id = "unknown", identity.ANONYMOUS_ID
+        else:
+            recorded = [next(self._request_ids), *map(": ".join, headers.items())]
+            network_id = self._network_ids.of(query or "", headers)
+        content_type = None if body is None else headers.get("Content-Type", "").lower() or None
+        if content_type:
+            recorded.append(content_type)
+        host = headers.get("Host", "")
+        return Payload(
+            ip_address=address,
+            timestamp=clock.now(),
+            encoding="UTF-8",
+            collector=_NAME,
+            user_agent=headers.get("User-Agent"),
+            referer_uri=headers.get("Referer"),
+            path=path,
+            querystring=query,
+            body=body,
+            headers=recorded,
+            content_type=content_type,
+            hostname=host if host.endswith("]") else host.rsplit(":", 1)[0],
+            network_user_id=network_id,
+            schema=thrift.SCHEMA,
+        )
+
+    async def _refuse(self, request: web.BaseRequest, error: TooLargeError) -> web.Response:
+        reason = f"the body is over {MAX_BODY_BYTES} bytes; send smaller batches"
+        excerpt = error.start.decode(errors="replace")
+        row = size_violation("collector", MAX_BODY_BYTES, error.size, reason, excerpt)
+        # Trackers would resend a 413 for ever, and block the events behind it.
+        return _plain(request, 422, reason) if await self._bad.store(row) else _unavailable(request)
+
+    def _other_route(self, request: web.BaseRequest, path: str) -> web.Response:
+        if request.method == "OPTIONS":
+            return web.Response(headers=_CORS | self._preflight | {_ORIGIN: _origin(request)})
+        if request.method in ("GET", "HEAD"):
+            if path == "/sink-health" and not self._good.healthy:
+                return _unavailable(request)
+            if path in ("/health", "/sink-health"):
+                return _plain(request, 200, "OK")
+            if path == "/robots.txt":
+                return _plain(request, 200, "User-agent: *\nDisallow: /")
+        return _plain(
+            request, 404, "redirects disabled" if path.startswith("/r/") else "404 not found"
+        )
+
+
+async def run(
+    settings: CollectorSettings, listener: socket.socket, raw: Stream, bad: Stream, stop: Event
+) -> None:
+    sinks = Sink(raw), Sink(bad)
+    await serving.serve(Collector(settings, *sinks).handle, listener, stop)
+    for sink in sinks:
+        sink.close()
+
+
+def _is_tracking(path: str, posted: bool) -> bool:
+    if path in _PIXEL_PATHS:
+        return not posted
+    segments = path.split("/")
+    return len(segments) == 3 and segments[1] not in ("", "r") and segments[2] != ""
+
+
+def _random_start() -> int:
+    return int.from_bytes(os.urandom(12))
+
+
+def _encode(payload: Payload) -> bytes:
+    try:
+        return thrift.encode(payload)
+    except UnicodeEncodeError:
+        # Header bytes that are not UTF-8 are Latin-1, HTTP's old default.
+        return thrift.encode(Payload(*map(_as_latin_1, msgspec.structs.astuple(payload))))
+
+
+def _as_latin_1(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_as_latin_1, value)]
+    return value.translate(_ESCAPED_BYTES) if isinstance(value, str) else value
+
+
+_ESCAPED_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+
+
+def _origin(request: web.BaseRequest) -> str:
+    origin = request.headers.get("Origin", "*")
+    return origin if origin.isascii() else "*"
+
+
+def _plain(request: web.BaseRequest, status: int, text: str) -> web.Response:
+    """With CORS headers, or a browser's tracker would not get to see the status."""
+    return web.Response(
+        status=status, body=text.encode(), headers=_CORS | {_ORIGIN: _origin(request)}
+    )
+
+
+def _unavailable(request: web.BaseRequest) -> web.Response:
+    return _plain(request, 503, "Service Unavailable")

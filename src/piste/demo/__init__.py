@@ -1,0 +1,1 @@
+"""A made-up lamp shop, whose seeded traffic drives `piste demo` and the benchmarks."""

@@ -1,0 +1,1 @@
+"""Turns collector payloads into enriched events and bad rows."""

@@ -1,0 +1,78 @@
+"""Builds the enrichments that a folder of Snowplow config files asks for, in running order."""
+
+from collections.abc import Iterable, Iterator
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from piste import config
+from piste.config import Settings
+from piste.enrich import enrichments
+from piste.enrich.discovery import modules_of
+from piste.enrich.enrichment import Enrichment
+from piste.errors import PisteError, suggestion
+from piste.model.schema_key import SchemaKey
+
+DEFAULTS = (
+    "campaign_attribution",
+    "event_fingerprint_config",
+    "referer_parser",
+    "ua_parser_config",
+)
+"""What `piste up` runs unasked."""
+
+_READERS = {".json": config.read_json, ".hocon": config.read_hocon}
+
+
+class _Data(Settings, extra="allow"):
+    enabled: bool
+    parameters: dict[str, Any] | None = None
+
+
+class _File(Settings):
+    uri: str = Field(alias="schema")
+    data: _Data
+
+
+def load_enrichments(folder: Path | None, defaults: Iterable[str] = ()) -> list[Enrichment]:
+    """A file replaces the default of the same name, or with `enabled: false` turns it off."""
+    available: dict[str, type[Enrichment]] = {
+        module.ENRICHMENT.name: module.ENRICHMENT
+        for module in modules_of(enrichments)
+        if hasattr(module, "ENRICHMENT")
+    }
+    configs = {name: available[name].Config() for name in defaults}
+    for name, path, data in _read_folder(folder) if folder else ():
+        if not data.enabled:
+            configs.pop(name, None)
+        elif name not in available:
+            raise PisteError(
+                f"{path}: Piste has no enrichment called {name}. "
+                f'{suggestion(name, available)} Or set "enabled": false.'
+            )
+        else:
+            source = f"{path}, under parameters"
+            configs[name] = config.parse(available[name].Config, data.parameters or {}, source)
+
+    order: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(available, ()))
+    for name, enrichment in available.items():
+        for later in enrichment.runs_before:
+            order.add(later, name)
+    return [available[name](configs[name]) for name in order.static_order() if name in configs]
+
+
+def _read_folder(folder: Path) -> Iterator[tuple[str, Path, _Data]]:
+    if not folder.is_dir():
+        raise PisteError(f"The enrichments folder {folder} does not exist. Check the path.")
+    seen: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() not in _READERS or path.name.startswith("."):
+            continue
+        file = config.parse(_File, _READERS[path.suffix.lower()](path), path)
+        if not (key := SchemaKey.parse(file.uri)):
+            raise PisteError(f"{path}: schema must be like iglu:vendor/name/jsonschema/1-0-0.")
+        if seen.setdefault(key.name, path) != path:
+            raise PisteError(f"{seen[key.name]} and {path} both configure {key.name}. Keep one.")
+        yield key.name, path, file.data

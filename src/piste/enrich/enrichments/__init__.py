@@ -1,0 +1,1 @@
+"""The built-in enrichments. A module offers its class as `ENRICHMENT`."""

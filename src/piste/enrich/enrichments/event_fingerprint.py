@@ -1,0 +1,40 @@
+"""Hashes the tracker's parameters, so that resent events can be recognised downstream."""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, Literal
+
+from pydantic import Field
+
+from piste.config import Settings
+from piste.enrich.enrichment import Event, Hit
+
+
+class EventFingerprint:
+    name = "event_fingerprint_config"
+    runs_before = ()
+
+    class Config(Settings):
+        hash_algorithm: Literal["MD5", "SHA1", "SHA256", "SHA384", "SHA512"] = "MD5"
+        exclude_parameters: list[str] = Field(default=["cv", "eid", "nuid", "stm"])
+
+    def __init__(self, config: Config) -> None:
+        self._hash = getattr(hashlib, config.hash_algorithm.lower())
+        self._excluded = set(config.exclude_parameters)
+        # A tracker sends the same few sets of names, so each set is sorted once.
+        self._plan = lru_cache(maxsize=512)(self._make_plan)
+
+    def __call__(self, event: Event, hit: Hit) -> None:
+        template, values = self._plan(*hit.parameters)
+        text = template % values(hit.parameters)
+        event.event_fingerprint = self._hash(text.encode(), usedforsecurity=False).hexdigest()
+
+    def _make_plan(self, *names: str) -> tuple[str, Callable[[dict[str, str]], Any]]:
+        kept = sorted(set(names) - self._excluded)
+        template = "".join(f"{name.replace('%', '%%')}\x1f%s\x1f" for name in kept)
+        return template, itemgetter(*kept) if kept else lambda _: ()
+
+
+ENRICHMENT = EventFingerprint

@@ -1,0 +1,105 @@
+"""An event's self-describing JSON: from its parameters, through validation, into its fields."""
+
+from base64 import urlsafe_b64encode
+from binascii import a2b_base64
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from piste.enrich.failure import EventFailedError, enrichment_problem
+from piste.iglu.checker import Checker, ViolationError, require_model
+from piste.model import jsontext
+from piste.model.bad_row import FailureType, Json, bad_input
+from piste.model.event import Event
+from piste.model.schema_key import Entity, SchemaKey, snowplow_uri
+
+_EVENT_ENVELOPE = snowplow_uri("unstruct_event", "1-0-0")
+_ENTITIES_ENVELOPE = snowplow_uri("contexts", "1-0-1")
+_VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
+
+_BASE64_PARAMETERS = ("cx", "ue_px")
+# A space is a plus that its sender did not escape.
+_TO_STANDARD_BASE64 = bytes.maketrans(b"-_ ", b"+/+")
+
+
+def event_text(value: object) -> str:
+    return jsontext.encode(Entity(_EVENT_ENVELOPE, value)).decode()
+
+
+def entities_text(values: Sequence[object]) -> str:
+    return jsontext.encode(Entity(_ENTITIES_ENVELOPE, values)).decode() if values else ""
+
+
+def decode(parameter: str, text: str) -> Any:
+    """Raises `ValueError` with the reason."""
+    data = text.encode()
+    if parameter in _BASE64_PARAMETERS:
+        data = a2b_base64(data.translate(_TO_STANDARD_BASE64) + b"==")
+    return jsontext.decode(data)
+
+
+def as_parameter(parameter: str, text: str) -> str:
+    return urlsafe_b64encode(text.encode()).decode() if parameter in _BASE64_PARAMETERS else text
+
+
+class _Slot(NamedTuple):
+    field: str
+    encoded: str
+    plain: str
+    criterion: str
+    to_text: Callable[[Any], str]
+
+
+_EVENT = _Slot(
+    "unstruct_event", "ue_px", "ue_pr", snowplow_uri("unstruct_event", "1-0-*"), event_text
+)
+_ENTITIES = _Slot("contexts", "cx", "co", snowplow_uri("contexts", "1-0-*"), entities_text)
+
+
+def read_into(event: Event, parameters: Mapping[str, str], checker: Checker) -> list[Entity]:
+    """Set the event's JSON fields. Returns an entity for each schema that was superseded.
+
+    Raises `EventFailedError`, after setting every field that it can.
+    """
+    violations: list[Json] = []
+    superseded: list[Entity] = []
+    for slot in (_ENTITIES, _EVENT):
+        parameter = slot.encoded if slot.encoded in parameters else slot.plain
+        if parameter not in parameters:
+            continue
+        try:
+            envelope = decode(parameter, parameters[parameter])
+        except ValueError as error:
+            problem = bad_input(parameter, parameters[parameter], f"invalid json: {error}")
+            raise EventFailedError(FailureType.ENRICHMENT, [enrichment_problem(problem)]) from error
+        try:
+            require_model(envelope, slot.criterion)
+            checker.check(envelope["schema"], data := envelope["data"])
+        except ViolationError as violation:
+            violations.append(violation.message)
+            setattr(event, slot.field, jsontext.encode(envelope).decode())
+            continue
+
+        for value in data if slot is _ENTITIES else (data,):
+            try:
+                if (uri := checker.check(value["schema"], value["data"])) != value["schema"]:
+                    _supersede(value, uri, superseded)
+            except ViolationError as violation:
+                violations.append(violation.message)
+        setattr(event, slot.field, slot.to_text(data))
+        if (
+            slot is _EVENT
+            and event.event == "unstruct"
+            and (key := SchemaKey.parse(data["schema"]))
+        ):
+            event.event_vendor, event.event_name = key.vendor, key.name
+            event.event_format, event.event_version = key.format, key.version
+    if violations:
+        raise EventFailedError(FailureType.SCHEMA, violations)
+    return superseded
+
+
+def _supersede(value: Json, uri: str, notes: list[Entity]) -> None:
+    versions = {"originalSchema": value["schema"], "validatedWith": uri.rpartition("/")[2]}
+    value["schema"] = uri
+    if (note := Entity(_VALIDATION_INFO, versions)) not in notes:
+        notes.append(note)

@@ -1,0 +1,37 @@
+"""Runs enrich between streams."""
+
+from functools import partial
+from threading import Event
+
+from piste.enrich.pipeline import Enricher
+from piste.streams import Batch, Stream
+from piste.streams.consume import Subscription, consume, retrying
+
+GROUP = "enrich"
+
+_BATCH_BYTES = 4 << 20
+_HELD_BYTES = 16 << 20
+_PACE_SECONDS = 0.2
+
+
+def run(enricher: Enricher, raw: Stream, enriched: Stream, bad: Stream, stop: Event) -> None:
+    """Enrich until `stop` is set and `raw` is drained."""
+
+    def handle(batch: Batch) -> None:
+        outputs: dict[bool, list[bytes]] = {True: [], False: []}
+
+        def flush() -> None:
+            for stream, records in ((enriched, outputs[True]), (bad, outputs[False])):
+                retrying(partial(stream.append, records))
+                records.clear()
+
+        held = 0
+        for good, record in enricher.enrich(batch.records):
+            outputs[good].append(record)
+            held += len(record)
+            if held > _HELD_BYTES:  # A small request can hold many events, each with its headers.
+                flush()
+                held = 0
+        flush()
+
+    consume(GROUP, [Subscription(raw, handle, _BATCH_BYTES)], stop, _PACE_SECONDS)

@@ -1,0 +1,131 @@
+"""The `failures` table: its layout, and its row for each bad row."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any
+
+import pyarrow as pa
+
+from piste.lake.atomic import Lines
+from piste.lake.causes import Cause, first_cause
+from piste.lake.table import TIMESTAMP, Layout
+from piste.model import jsontext
+from piste.model.bad_row import Json
+from piste.model.event import FIELDS, clean
+from piste.model.schema_key import SchemaKey
+
+# The event's own fields, and the tracker parameter to fall back on.
+_EVENT_COLUMNS = {
+    "app_id": "aid",
+    "event_id": "eid",
+    "user_id": "uid",
+    "domain_userid": "duid",
+    "network_userid": "tnuid",
+}
+_DESCRIBED = pa.schema(
+    [
+        ("failure_type", pa.string()),
+        ("schema", pa.string()),
+        ("path", pa.string()),
+        ("message", pa.string()),
+        ("failure_tstamp", TIMESTAMP),
+        ("collector_tstamp", TIMESTAMP),
+        *((name, pa.string()) for name in _EVENT_COLUMNS),
+        ("event_key", pa.string()),
+        ("resolved_at", TIMESTAMP),
+        ("bad_row", pa.string()),
+        ("failure_date", pa.date32()),
+    ]
+)
+LAYOUT = Layout(
+    name="failures",
+    schema=pa.schema([("failure_id", pa.string()), *_DESCRIBED, ("load_tstamp", TIMESTAMP)]),
+    partitions=("failure_date",),
+    statistics=("failure_tstamp", "load_tstamp", "event_key"),
+)
+
+# What is not shaped like a bad row can fail in any of these ways while we look into it.
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+_DEEPEST_BAD_ROW = 2 * jsontext.MAX_DEPTH
+
+
+def describe(records: Sequence[bytes]) -> tuple[list[str], list[Json]]:
+    """Each record's `failure_id`, and its other columns. No record is ever refused."""
+    ids, rows, events = [], [], []
+    for record in records:
+        row: Json = {"bad_row": record.decode(errors="backslashreplace")}
+        try:
+            identity, event = _read(record, row)
+        except _MISSHAPEN:
+            row |= {"failure_type": "unreadable", "message": "the record is not a bad row"}
+            identity, event = record, b""
+        row.setdefault("failure_tstamp", datetime.now(UTC))
+        row["failure_date"] = row["failure_tstamp"].date()
+        ids.append(sha256(identity).hexdigest()[:32])
+        rows.append(row)
+        events.append(event)
+
+    lines = Lines(events)
+    for position, key in zip(lines.positions, lines.event_keys(), strict=True):
+        rows[position]["event_key"] = key
+    return ids, rows
+
+
+def failure_rows(described: list[Json]) -> pa.Table:
+    return pa.Table.from_pylist(described, _DESCRIBED)
+
+
+def _read(record: bytes, row: Json) -> tuple[bytes, bytes]:
+    """Fill in `row`. Return what identifies the failure, and its event as TSV if it has one."""
+    bad_row = jsontext.decode(record, _DEEPEST_BAD_ROW)
+    key, failure, payload = (
+        bad_row["schema"],
+        bad_row["data"]["failure"],
+        bad_row["data"]["payload"],
+    )
+    row["failure_type"] = parsed.name if (parsed := SchemaKey.parse(key)) else "unknown"
+    cause = Cause(None, None, "see bad_row")
+    with suppress(*_MISSHAPEN):
+        cause = first_cause(failure)
+    row |= {name: _text(value) for name, value in cause._asdict().items()}
+    with suppress(*_MISSHAPEN):
+        row["failure_tstamp"] = _instant(failure["timestamp"])
+    if not isinstance(payload, dict):
+        # Cut-off payloads may look alike, so the collector's refusals keep their time.
+        unique = failure if row["failure_type"] == "size_violation" else None
+        return jsontext.encode([key, payload, unique]), b""
+
+    request, event = payload.get("raw", payload), payload.get("enriched") or {}
+    parameters = _parameters(request)
+    for name, parameter in _EVENT_COLUMNS.items():
+        row[name] = _text(event.get(name) or parameters.get(parameter))
+    row["network_userid"] = row["network_userid"] or _text(request.get("networkUserId"))
+    with suppress(*_MISSHAPEN):
+        row["collector_tstamp"] = _instant(request["timestamp"])
+
+    # An event is the same event when its tracker retries, or when it fails for another reason.
+    sent = sorted(pair for pair in parameters.items() if pair[0] != "stm")
+    identity = [row["event_id"], sent] if row["event_id"] else [payload, cause]
+    fields = ("" if event.get(name) is None else clean(str(event[name])) for name in FIELDS)
+    return jsontext.encode(identity), "\t".join(fields).encode()
+
+
+def _parameters(request: Json) -> dict[str, Any]:
+    pairs = request.get("parameters") or request.get("querystring") or []
+    parameters = {pair["name"]: pair.get("value") for pair in pairs}
+    if not request.get("body"):
+        return parameters
+    with suppress(*_MISSHAPEN):
+        (event,) = jsontext.decode(request["body"].encode())["data"]
+        return {**event, **parameters}
+    return {**parameters, "body": request["body"]}
+
+
+def _instant(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,117 @@
+"""An index of the keys in one column of a table, for dropping duplicates.
+
+The table is the truth. The index records the commit stamp that it has reached and reads the rest
+from the table, so it may lag, be lost or be deleted. It is never ahead.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from piste import disk
+from piste.errors import TransientError
+from piste.lake.table import Table
+from piste.model import clock
+
+FORMAT = 1
+_TABLES = """
+    CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, hour INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS state AS SELECT '' AS coverage, 0 AS stamp, '' AS swept
+"""
+_HOUR = 3_600_000
+_CACHE_KIB = 32_000
+
+
+class KeyIndex:
+    def __init__(self, folder: Path, table: Table, column: str, window: timedelta | None) -> None:
+        """Remember keys for at least `window` after they were loaded, or for ever."""
+        self._table = table
+        self._column = column
+        self._window = window
+        self._path = folder / f"{table.layout.name}.{column}{'' if window else '.all'}.sqlite"
+        with self._outages():
+            self._db = disk.open_sqlite(self._path, _TABLES, version=FORMAT, durable=False)
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+
+    def known(self, keys: Sequence[str]) -> set[str]:
+        """Those of `keys` that the table's snapshot holds."""
+        with self._outages():
+            self._catch_up()
+            query = "SELECT value FROM json_each(?) WHERE value IN (SELECT key FROM keys)"
+            return {key for (key,) in self._db.execute(query, (_json(keys),))}
+
+    def add(self, keys: Sequence[str], previous_stamp: int, stamp: int) -> None:
+        """Take the keys of a durable commit, which saves reading them back."""
+        with self._outages(), disk.transaction(self._db):
+            self._insert(keys, stamp)
+            self._db.execute("UPDATE state SET stamp = ? WHERE stamp = ?", (stamp, previous_stamp))
+            if self._window:
+                self._sweep(2 * len(keys) + 1000)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _catch_up(self) -> None:
+        coverage = f"{self._table.id} {self._window}"
+        state = self._db.execute("SELECT coverage, stamp FROM state").fetchone()
+        if state == (coverage, self._table.stamp):
+            return
+        with disk.transaction(self._db):
+            covered, reached = self._db.execute("SELECT coverage, stamp FROM state").fetchone()
+            if reached > self._table.stamp:
+                self._table.refresh()  # Another writer may share this index.
+            if covered != coverage or reached > self._table.stamp:
+                # The table was replaced or restored, or the window has changed.
+                self._db.execute("DELETE FROM keys")
+                reached = 0
+            self._read_since(max(reached, self._cutoff()))
+            update = "UPDATE state SET coverage = ?, stamp = ?"
+            self._db.execute(update, (coverage, self._table.stamp))
+
+    def _read_since(self, stamp: int) -> None:
+        for file in self._table.files():
+            newest = file.get("max.load_tstamp")
+            if newest is None or round(newest.timestamp() * 1000) > stamp:
+                rows = self._table.read(file, [self._column, "load_tstamp"]).drop_null()
+                for batch in rows.to_batches(max_chunksize=100_000):
+                    if batch.num_rows:
+                        loaded = pc.max(batch["load_tstamp"]).cast(pa.int64()).as_py() // 1000
+                        self._insert(batch[self._column].to_pylist(), loaded)
+
+    def _insert(self, keys: Sequence[str], stamp: int) -> None:
+        insert = "INSERT OR IGNORE INTO keys SELECT value, ? FROM json_each(?)"
+        self._db.execute(insert, (stamp // _HOUR, _json(keys)))
+
+    def _sweep(self, count: int) -> None:
+        """Expire among the next `count` keys, so that no commit waits for a scan of them all."""
+        (start,) = self._db.execute("SELECT swept FROM state").fetchone()
+        query = "SELECT key FROM keys WHERE key > ? ORDER BY key LIMIT 1 OFFSET ?"
+        (end,) = self._db.execute(query, (start, count)).fetchone() or ("",)
+        self._db.execute(
+            "DELETE FROM keys WHERE key > ? AND key <= ? AND hour < ?",
+            (start, end or "~", self._cutoff() // _HOUR),
+        )
+        self._db.execute("UPDATE state SET swept = ?", (end,))
+
+    def _cutoff(self) -> int:
+        return clock.now() - self._window // timedelta(milliseconds=1) if self._window else 0
+
+    @contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise TransientError(
+                f"Cannot use the index {self._path}: {error}. Check the disk and its free space. "
+                "If the file is damaged, stop Piste and delete it: it is rebuilt from the lake."
+            ) from error
+
+
+def _json(keys: Sequence[str]) -> str:
+    return msgspec.json.encode(keys).decode()

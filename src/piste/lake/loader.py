@@ -1,0 +1,114 @@
+"""Puts each enriched event in `events` and each bad row in `failures`, once."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from threading import Event
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake.transaction import AddAction, RemoveAction
+
+from piste.iglu.resolver import Resolver
+from piste.lake import events, failures
+from piste.lake.atomic import Lines
+from piste.lake.keys import KeyIndex
+from piste.lake.once import OnceOnly
+from piste.lake.placement import Versions
+from piste.lake.table import TIMESTAMP, ConflictError, Table, removal
+from piste.model.bad_row import FailureType, bad_row
+from piste.streams import Progress, Stream
+from piste.streams.consume import Subscription, consume
+
+GROUP = "loader"
+
+_BATCH_BYTES = 16 << 20
+_COMMIT_EVERY_SECONDS = 1.0
+
+
+class Loader:
+    def __init__(
+        self, lake: Path, indexes: Path, resolver: Resolver, window: timedelta | None
+    ) -> None:
+        """Drop duplicates of rows loaded within `window`, or with None, of any row."""
+        self._versions = Versions(resolver)
+        self._events = OnceOnly(Table(lake, events.LAYOUT), "event_key", indexes, window)
+        self._failures = OnceOnly(Table(lake, failures.LAYOUT), "failure_id", indexes, window)
+        self._failed_events = KeyIndex(indexes, self._failures.table, "event_key", window)
+
+    def load_events(self, records: Sequence[bytes], progress: Progress | None = None) -> int:
+        """Load TSV lines, damaged ones into `failures`. Returns how many events were new."""
+        lines = Lines(records)
+        if lines.damaged:
+            self.load_failures(
+                [_parsing_error(records[line], failure) for line, failure in lines.damaged.items()]
+            )
+        keys = lines.event_keys()
+        added = self._events.append(
+            keys, partial(events.event_rows, lines, self._versions), progress
+        )
+        # Duplicates too: a crash may have come between their commit and this step.
+        self._failures.table.refresh()
+        if landed := self._failed_events.known(keys):
+            self._resolve(landed)
+        return added
+
+    def load_failures(self, records: Sequence[bytes], progress: Progress | None = None) -> int:
+        """Load bad rows. Returns how many were new."""
+        ids, rows = failures.describe(records)
+        self._events.table.refresh()
+        landed = self._events.index.known([row["event_key"] for row in rows if "event_key" in row])
+        for row in rows:
+            if row.get("event_key") in landed:
+                row["resolved_at"] = datetime.now(UTC)
+        return self._failures.append(ids, lambda _: failures.failure_rows(rows), progress)
+
+    def close(self) -> None:
+        for index in (self._events.index, self._failures.index, self._failed_events):
+            index.close()
+
+    def _resolve(self, event_keys: set[str]) -> None:
+        """Close the open failures of events that have now landed."""
+        table, keys = self._failures.table, pa.array(event_keys, pa.string())
+        first, last = min(event_keys), max(event_keys)
+
+        def now_landed(rows: pa.Table) -> pa.ChunkedArray:
+            return pc.and_(pc.is_in(rows["event_key"], keys), pc.is_null(rows["resolved_at"]))
+
+        while True:
+            table.refresh()
+            stamp = table.next_stamp()
+            actions: list[AddAction | RemoveAction] = []
+            for file in table.files():
+                if (file["min.event_key"] or first) > last or (
+                    file["max.event_key"] or last
+                ) < first:
+                    continue
+                landed = now_landed(table.read(file, ["event_key", "resolved_at"]))
+                if pc.any(landed).as_py():
+                    rows = table.read(file)
+                    times = pc.if_else(
+                        landed, pa.scalar(stamp * 1000, TIMESTAMP), rows["resolved_at"]
+                    )
+                    rows = rows.drop_columns("resolved_at").append_column("resolved_at", times)
+                    actions += [removal(file), *table.write(rows)]
+            with suppress(ConflictError):
+                if actions:
+                    table.commit(actions, stamp)
+                return
+
+
+def run(loader: Loader, enriched: Stream, bad: Stream, stop: Event) -> None:
+    """Load both streams until `stop` is set and they are drained."""
+    subscriptions = [
+        Subscription(enriched, lambda b: loader.load_events(b.records, b.progress), _BATCH_BYTES),
+        Subscription(bad, lambda b: loader.load_failures(b.records, b.progress), _BATCH_BYTES // 2),
+    ]
+    consume(GROUP, subscriptions, stop, pace=_COMMIT_EVERY_SECONDS)
+
+
+def _parsing_error(line: bytes, failure: dict[str, object]) -> bytes:
+    text = line.decode(errors="backslashreplace")
+    return bad_row(FailureType.LOADER_PARSING, "loader", failure, text)

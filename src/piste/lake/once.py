@@ -1,0 +1,88 @@
+"""Appends rows to a table so that each key lands once, whatever crashes or races."""
+
+import fcntl
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from piste import disk
+from piste.lake.keys import KeyIndex
+from piste.lake.table import TIMESTAMP, ConflictError, Table
+from piste.streams import Progress
+
+WRITTEN = "written"
+DUPLICATES = "duplicates"
+
+
+class OnceOnly:
+    def __init__(self, table: Table, key: str, indexes: Path, window: timedelta | None) -> None:
+        self.table = table
+        self.index = KeyIndex(indexes, table, key, window)
+        self._key = key
+        self._lock_file = indexes / f"{table.layout.name}.lock"
+
+    def append(
+        self,
+        keys: Sequence[str],
+        make_rows: Callable[[pa.Schema], pa.Table],
+        progress: Progress | None = None,
+    ) -> int:
+        """Add the rows whose keys are new, durably, and return how many there were.
+
+        `make_rows` gives a row per key, to suit the table's current columns. `progress` is where
+        the stream stood after these rows.
+        """
+        with self._turn():
+            while True:
+                with suppress(ConflictError):
+                    self.table.refresh()
+                    return self._try_append(keys, make_rows, progress)
+
+    def _try_append(
+        self,
+        keys: Sequence[str],
+        make_rows: Callable[[pa.Schema], pa.Table],
+        progress: Progress | None,
+    ) -> int:
+        table = self.table
+        known = self.index.known(keys)
+        fresh: dict[str, int] = {}
+        for position, key in enumerate(keys):
+            if key not in known:
+                fresh.setdefault(key, position)
+
+        counters, taken = {}, len(keys)
+        if progress:
+            # Rows that a crash made us read again were counted when they were committed.
+            counted = table.counter(name := f"stream.{progress.stream_id}")
+            taken = min(taken, max(0, progress.records - counted))
+            counters[name] = progress.records
+        if not fresh and not taken:
+            return 0
+        counters[WRITTEN] = table.counter(WRITTEN) + len(fresh)
+        counters[DUPLICATES] = table.counter(DUPLICATES) + max(0, taken - len(fresh))
+
+        previous, stamp, files = table.stamp, table.next_stamp(), []
+        if fresh:
+            rows = make_rows(table.schema).append_column(self._key, pa.array(keys, pa.string()))
+            if len(fresh) < len(keys):
+                rows = pc.take(rows, list(fresh.values()))
+            loaded_at = pa.repeat(pa.scalar(stamp * 1000, TIMESTAMP), len(rows))
+            rows = rows.append_column("load_tstamp", loaded_at)
+            table.evolve(rows.schema)
+            files = table.write(rows)
+        table.commit(files, stamp, counters)
+        self.index.add(list(fresh), previous, stamp)
+        return len(fresh)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Queue up local writers. Safety does not need it, but a slow one would never win a race."""
+        disk.make_folder(self._lock_file.parent)
+        with self._lock_file.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield

@@ -1,0 +1,1 @@
+"""`piste up`: starts, watches and stops the stages as processes."""

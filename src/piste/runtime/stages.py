@@ -1,0 +1,65 @@
+"""What each process of `piste up` runs.
+
+A stage sets itself up, which may fail on the user's files, and returns the function that runs it.
+Each imports its own libraries, so that no process pays for another's.
+"""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+from threading import Event
+from typing import TYPE_CHECKING
+
+from piste.runtime.options import STREAMS, Options
+
+if TYPE_CHECKING:
+    from piste.iglu.resolver import Resolver
+
+Run = Callable[[Event], None]
+
+
+def collector(options: Options, listener: socket.socket) -> Run:
+    import uvloop
+
+    from piste.collector.service import run
+
+    raw, bad = map(options.open_stream, ("raw", "bad"))
+    return lambda stop: uvloop.run(run(options.settings.collector, listener, raw, bad, stop))
+
+
+def enrich(options: Options) -> Run:
+    from piste.enrich.configure import DEFAULTS, load_enrichments
+    from piste.enrich.pipeline import Enricher
+    from piste.enrich.stage import run
+
+    enricher = Enricher(_resolver(options), load_enrichments(options.enrichments, DEFAULTS))
+    raw, enriched, bad = map(options.open_stream, STREAMS)
+    return partial(run, enricher, raw, enriched, bad)
+
+
+def loader(options: Options) -> Run:
+    from piste.lake.loader import Loader, run
+
+    window = options.settings.loader.duplicate_window
+    tables = Loader(options.data / "lake", options.data / "indexes", _resolver(options), window)
+    enriched, bad = map(options.open_stream, ("enriched", "bad"))
+    return partial(run, tables, enriched, bad)
+
+
+def admin(options: Options, listener: socket.socket) -> Run:
+    import uvloop
+
+    from piste.runtime.admin import Admin
+    from piste.serving import serve
+
+    routes = Admin({name: options.open_stream(name) for name in STREAMS})
+    return lambda stop: uvloop.run(serve(routes.handle, listener, stop))
+
+
+def _resolver(options: Options) -> "Resolver":
+    from piste.iglu.settings import SchemaSettings, build_resolver
+
+    cache = options.data / "iglu-central"
+    return build_resolver(
+        SchemaSettings(cache, options.schema_folders, options.resolver_file, options.offline)
+    )

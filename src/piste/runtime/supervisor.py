@@ -1,0 +1,105 @@
+"""Starts the stages, keeps them running, and drains them in order."""
+
+import fcntl
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from piste.errors import PisteError
+from piste.runtime import stages
+from piste.runtime.child import Child, log_as
+from piste.runtime.options import STREAMS, Options
+from piste.serving import listen, url_of
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 60.0
+
+_ADMIN_HOST = "127.0.0.1"
+_TICK_SECONDS = 0.05
+
+
+def run(options: Options, on_ready: Callable[[str, str], None]) -> None:
+    """Run until SIGINT or SIGTERM. `on_ready` gets the collector's and the admin port's URL."""
+    log_as("piste")
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+
+    with ExitStack() as stack:
+        stack.enter_context(_only_instance(options.data))
+        # Held here, so that connections wait rather than fail while a server restarts.
+        public = stack.enter_context(listen(options.host, options.port, "--port"))
+        private = stack.enter_context(listen(_ADMIN_HOST, options.admin_port, "--admin-port"))
+        for name in STREAMS:
+            options.open_stream(name).close()
+
+        children = []
+        for name, set_up in (
+            ("collector", partial(stages.collector, options, public)),
+            ("enrich", partial(stages.enrich, options)),
+            ("loader", partial(stages.loader, options)),
+            ("admin", partial(stages.admin, options, private)),
+        ):
+            children.append(child := Child(name, set_up))
+            stack.callback(child.kill)
+
+        while not all(map(_has_started, children)):
+            if signals:
+                return
+            time.sleep(_TICK_SECONDS)
+        on_ready(url_of(public), url_of(private))
+        while not signals:
+            for child in children:
+                child.keep_alive()
+            time.sleep(2 * _TICK_SECONDS)
+
+        log.info("Loading what has been accepted. Interrupt again to leave it for the next start.")
+        deadline = time.monotonic() + DRAIN_SECONDS
+        if _drain(children, lambda: len(signals) > 1 or time.monotonic() > deadline):
+            log.info("Stopped. Every accepted event is in the lake.")
+        else:
+            log.warning("Stopped early. Accepted events are safe, and load at the next start.")
+
+
+def _has_started(child: Child) -> bool:
+    dead = child.dead  # Read first: its last words may come just before it dies.
+    child.listen()
+    if child.complaint or (dead and not child.ready):
+        raise PisteError(child.complaint or f"The {child.name} stage died while starting.")
+    return child.ready
+
+
+def _drain(children: Sequence[Child], give_up: Callable[[], bool]) -> bool:
+    for position, child in enumerate(children):
+        child.drain()
+        while not child.drained:
+            if give_up():
+                return False
+            for remaining in children[position:]:
+                remaining.keep_alive()
+            time.sleep(_TICK_SECONDS)
+    return True
+
+
+@contextmanager
+def _only_instance(data: Path) -> Iterator[None]:
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (data / "up.lock").open("a")
+    except OSError as error:
+        raise PisteError(
+            f"Cannot use {data} as the data folder: {error.strerror}. Choose another --data."
+        ) from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PisteError(
+                f"Another Piste is running on {data}. Stop it, or choose another --data."
+            ) from None
+        yield

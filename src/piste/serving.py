@@ -18,9 +18,7 @@ MAX_HEADER_BYTES = 16_384
 MAX_HEADERS = 128
 
 _BACKLOG = 2048
-_IDLE_SECONDS = (
-    610.0  # Longer than load balancers keep a connection, so they never reuse a dead one.
-)
+_IDLE_SECONDS = 610.0  # Outlasts load balancers, so that they never reuse a closed connection.
 _DEADLINE_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
@@ -38,7 +36,7 @@ def listen(host: str, port: int, option: str) -> socket.socket:
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0].lower()
         raise PisteError(
-            f"Cannot listen on {host}:{port}: {reason}. Stop what uses it, or choose another {option}."
+            f"Cannot listen on {host}:{port}: {reason}. Free it, or choose another {option}."
         ) from error
 
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from piste.lake.atomic import Lines
+from piste.model import clock
 from piste.model.event import FIELDS
 from support.events import tsv
 
@@ -74,7 +75,7 @@ def test_the_widest_timestamps_load_and_read(lake):
     for instant in ("0000-01-01 00:00:00.000", "9999-12-31 23:59:59.999"):
         lake.load(derived_tstamp=instant, dvce_created_tstamp=instant)
 
-    assert lake.column("year(derived_tstamp)") == [0, 9999]
+    assert lake.column("epoch_ms(derived_tstamp)") == [clock.EARLIEST, clock.LATEST]
     assert lake.open("rebuilt").load_events([lake.line()]) == 1
 
 
@@ -94,7 +95,7 @@ def test_damaged_lines_become_failures_and_the_rest_load(lake):
 
 def test_the_event_key_never_changes():
     """Stored keys are compared with new ones for as long as a lake lives."""
-    assert key() == "GOLDEN"
+    assert key() == "65eda0bef711d139311a4e9e1d6d89f6"
 
 
 def test_the_event_key_ignores_what_changes_when_a_tracker_retries():

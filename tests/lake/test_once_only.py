@@ -69,8 +69,9 @@ def test_the_loser_of_a_race_filters_its_batch_again(lake, monkeypatch, new_colu
     rival, event_rows = lake.open("another machine"), events.event_rows
 
     def let_the_rival_commit_first(*arguments):
-        monkeypatch.undo()
-        rival.load_events([both])
+        if events.event_rows is not event_rows:
+            monkeypatch.undo()
+            rival.load_events([both])
         return event_rows(*arguments)
 
     monkeypatch.setattr(events, "event_rows", let_the_rival_commit_first)

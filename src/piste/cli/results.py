@@ -56,7 +56,7 @@ def csv(rows: DuckDBPyRelation) -> None:
 
 
 def jsonl(rows: DuckDBPyRelation) -> None:
-    for chunk in _chunks(rows.query("result", "SELECT to_json(_row)::VARCHAR FROM result _row")):
+    for chunk in _chunks(rows.set_alias("_row").project("to_json(_row)::VARCHAR")):
         sys.stdout.write("".join(f"{line}\n" for (line,) in chunk))
 
 

@@ -45,8 +45,8 @@ _BROWSERS = (
     "Mozilla/5.0 (Linux; Android 1{3}; SM-A{2}B) "
     + _WEBKIT
     + " Chrome/{0}.0.{1}.0 Mobile Safari/537.36",
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 1{3}_{4} like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko)"
-    " Version/1{3}.{4} Mobile/15E{2} Safari/604.1",
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 1{3}_{4} like Mac OS X) AppleWebKit/605.1.15"
+    " (KHTML, like Gecko) Version/1{3}.{4} Mobile/15E{2} Safari/604.1",
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10.15; rv:{0}.0) Gecko/20100101 Firefox/{0}.{4}.{3}",
 )
 _PLACES = (("en-GB", "Europe/London"), ("de-DE", "Europe/Berlin"), ("en-US", "America/Chicago"))

@@ -43,6 +43,7 @@ _KEY_FIELDS = [
     name for name, spec in FIELDS.items() if spec.parameters and name not in _CHANGES_ON_RETRY
 ]
 _POSITIONS = {name: position for position, name in enumerate(FIELDS)}
+_NOT_PLAIN_MONEY = r"[^\d.-]|\d{17}|\.\d{3}"
 _NULL = pa.scalar(None, pa.string())
 
 Overflow = defaultdict[int, dict[str, Any]]
@@ -149,17 +150,13 @@ def _invalid(name: str, value: str) -> Json:
 def _cast(text: pa.StringArray, kind: Kind) -> pa.Array:
     if kind is Kind.TIME:
         return text.cast(pa.timestamp("us")).cast(TIMESTAMP)
-    if kind is Kind.MONEY:
-        # Arrow parses an overlong decimal into a wrong number, so admit only plain short ones.
-        if not pc.all(pc.match_substring_regex(text, _PLAIN_MONEY), min_count=0).as_py():
-            raise pa.ArrowInvalid("not a plain amount")
+    # Arrow can parse an overlong decimal into a wrong number, so admit only plain short ones.
+    if kind is Kind.MONEY and pc.any(pc.match_substring_regex(text, _NOT_PLAIN_MONEY)).as_py():
+        raise pa.ArrowInvalid("not a plain amount")
     column = text.cast(_TYPES[kind])
     if _TYPES[kind] == pa.float64() and pc.any(pc.is_inf(column)).as_py():
         raise pa.ArrowInvalid("beyond a double")
     return column
-
-
-_PLAIN_MONEY = r"^-?\d{1,16}(\.\d{1,2})?$"
 
 
 def _cast_each(texts: pa.StringArray, kind: Kind) -> tuple[pa.Array, list[str]]:

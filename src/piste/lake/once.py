@@ -81,7 +81,7 @@ class OnceOnly:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Queue up local writers. Safety does not need it, but a slow one would never win a race."""
+        """Queue up local writers: safe without, but a slow one would never win a race."""
         disk.make_folder(self._lock_file.parent)
         with self._lock_file.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

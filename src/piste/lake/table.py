@@ -157,10 +157,7 @@ class Table:
 
     def files(self) -> list[dict[str, Any]]:
         """The snapshot's files: `path`, `partition.NAME`, `min.NAME`, `max.NAME` and so on."""
-        files: list[dict[str, Any]] = pa.table(
-            self._delta.get_add_actions(flatten=True)
-        ).to_pylist()
-        return files
+        return list(pa.table(self._delta.get_add_actions(flatten=True)).to_pylist())
 
     def read(self, file: Mapping[str, Any], columns: Sequence[str] | None = None) -> pa.Table:
         """One file's stored columns, or all its rows with their partition values."""
@@ -257,10 +254,10 @@ def _statistics(rows: pa.Table, names: Sequence[str]) -> dict[str, Any]:
         if column.null_count == len(column):
             continue
         low, high = pc.min_max(column).values()
-        if column.type == TIMESTAMP:
+        if column.type != TIMESTAMP:
+            lows[name], highs[name] = low.as_py(), high.as_py()
+        elif low.value >= 0:  # A wrong clock can give year 0, which would break the log's readers.
             # The log keeps milliseconds, so round outwards.
             lows[name] = clock.to_iso(low.value // 1000)
             highs[name] = clock.to_iso(min(-(-high.value // 1000), clock.LATEST))
-        else:
-            lows[name], highs[name] = low.as_py(), high.as_py()
     return {"numRecords": len(rows), "minValues": lows, "maxValues": highs, "nullCount": nulls}

@@ -1,4 +1,4 @@
-"""Names the referrer: a search engine and its term, a social site, email, a chatbot, or your own."""
+"""Names the referrer: a search engine and its term, a social site, email, a chatbot or your own."""
 
 from collections.abc import Iterator
 from functools import lru_cache

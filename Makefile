@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench trackers pin
+
+run: .venv/.run
+	$(BIN)/piste up $(ARGS)
+
+test: .venv/.dev trackers
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Without npm, the tests that need the JavaScript trackers skip.
+trackers: $(if $(shell command -v npm),tests/trackers/node_modules/.installed)
+
+tests/trackers/node_modules/.installed: tests/trackers/package.json
+	cd tests/trackers && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	touch $@
+
+pin: .venv/.dev
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@ .venv/.run

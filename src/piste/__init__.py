@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from piste.version import __version__
+
 if TYPE_CHECKING:
     from piste.lake.query import connect
 
-__version__ = "0.1.0"
 __all__ = ["__version__", "connect"]
 
 

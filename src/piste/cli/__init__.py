@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from piste import __version__
 from piste.cli import query, up
 from piste.errors import PisteError
+from piste.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -72,6 +72,6 @@ def _as_text(rows: DuckDBPyRelation, *, guard_formulas: bool) -> DuckDBPyRelatio
     return rows.project(", ".join(columns))
 
 
-def _chunks(rows: DuckDBPyRelation) -> Iterator[list[tuple[Any, ...]]]:
-    while chunk := rows.fetchmany(_FETCH_ROWS):
-        yield chunk
+def _chunks(rows: DuckDBPyRelation) -> Iterator[Iterator[tuple[Any, ...]]]:
+    for batch in rows.to_arrow_reader(_FETCH_ROWS):
+        yield zip(*(column.to_pylist() for column in batch.columns), strict=True)

@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from piste import __version__, serving
+from piste import serving
 from piste.collector import identity
 from piste.collector.body import (
     MAX_BODY_BYTES,
@@ -27,6 +27,7 @@ from piste.model import payload as thrift
 from piste.model.bad_row import size_violation
 from piste.model.payload import REQUEST_ID_HEADER, Payload
 from piste.streams import Stream
+from piste.version import __version__
 
 _NAME = f"piste-{__version__}-embedded"
 _PIXEL = b64decode("R0lGODlhAQABAPAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")

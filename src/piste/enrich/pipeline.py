@@ -6,7 +6,6 @@ from copy import copy
 
 import msgspec
 
-from piste import __version__
 from piste.enrich import adapters, failure, parameters, sent_json
 from piste.enrich.adapters import Adapter, Parameters, Refusal
 from piste.enrich.discovery import modules_of
@@ -22,6 +21,7 @@ from piste.model import clock
 from piste.model.bad_row import FailureType, Json, bad_input
 from piste.model.event import Event, clean
 from piste.model.schema_key import Entity
+from piste.version import __version__
 
 Outcome = tuple[bool, bytes]
 """True and a line of TSV, or False and a bad row."""

@@ -3,8 +3,8 @@
 from enum import Enum
 from typing import Any
 
-from piste import __version__
 from piste.model import clock, jsontext
+from piste.version import __version__
 
 Json = dict[str, Any]
 

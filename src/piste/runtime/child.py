@@ -37,6 +37,12 @@ def log_as(name: str) -> None:
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
+def relax_garbage_collection() -> None:
+    """Batches hold many containers and no cycles, so frequent collections would find nothing."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 class Child:
     def __init__(self, name: str, set_up: Callable[[], Run]) -> None:
         self.name = name
@@ -126,9 +132,7 @@ def _main(name: str, set_up: Callable[[], Run], pipe: Connection) -> None:
     except PisteError as error:
         pipe.send(str(error))
         sys.exit(1)
-    # Batches hold many containers and no cycles, so frequent collections would find nothing.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    relax_garbage_collection()
     pipe.send(READY)
     run(stop)
     sys.exit(0 if asked_to_drain.is_set() else _STOPPED_BY_SIGNAL)

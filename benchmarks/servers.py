@@ -1,0 +1,36 @@
+"""One server alone in a process: `empty`, or `collector FOLDER`."""
+
+import signal
+import sys
+from pathlib import Path
+from threading import Event
+
+import uvloop
+from aiohttp import web
+
+from piste import serving
+from piste.runtime.child import relax_garbage_collection
+from piste.runtime.options import Options, UpSettings
+from piste.runtime.stages import collector
+
+
+async def empty(request: web.BaseRequest) -> web.Response:
+    return web.Response(body=b"ok")
+
+
+def main(kind: str, folder: str = "") -> None:
+    listener, stop = serving.listen("127.0.0.1", 0, "port"), Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    run = None
+    if kind == "collector":
+        run = collector(Options(Path(folder), "127.0.0.1", 0, 0, UpSettings()), listener)
+    relax_garbage_collection()
+    print(serving.url_of(listener), flush=True)
+    if run:
+        run(stop)
+    else:
+        uvloop.run(serving.serve(empty, listener, stop))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -9,7 +9,7 @@ from piste.enrich.query import Pairs
 from piste.model.event import Event
 from piste.model.schema_key import Entity
 
-__all__ = ["Enrichment", "Entity", "Event", "Hit"]
+__all__ = ["Enrichment", "Entity", "Event", "Hit", "ReusedEntity"]
 
 
 class Hit(msgspec.Struct, gc=False):
@@ -23,6 +23,13 @@ class Hit(msgspec.Struct, gc=False):
     """The decoded query of the page's URL."""
 
 
+class ReusedEntity(msgspec.Struct):
+    """An entity that an enrichment keeps for many events. It is validated and encoded once."""
+
+    entity: Entity
+    text: msgspec.Raw | None = None
+
+
 class Enrichment(Protocol):
     name: ClassVar[str]
     """The name of the schema that its config file cites."""
@@ -32,5 +39,5 @@ class Enrichment(Protocol):
 
     def __init__(self, config: Any) -> None: ...
 
-    def __call__(self, event: Event, hit: Hit) -> Iterable[Entity] | None:
+    def __call__(self, event: Event, hit: Hit) -> Iterable[Entity | ReusedEntity] | None:
         """Set fields, with `clean` text, or return entities to add. Raising fails the event."""

@@ -99,7 +99,7 @@ _BY_FIELD: dict[str, Callable[[str], str]] = {
     "event": _one_of(_EVENT_TYPES),
     "platform": _one_of({name: name for name in _PLATFORMS}),
     "event_id": _uuid,
-    "domain_sessionid": _uuid,
+    "domain_sessionid": _cached(_uuid),
     "user_ipaddress": _ip_address,
 }
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 
 import msgspec
 
 from piste.enrich import adapters, failure, parameters, sent_json
 from piste.enrich.adapters import Adapter, Parameters, Refusal
 from piste.enrich.discovery import modules_of
-from piste.enrich.enrichment import Enrichment, Hit
+from piste.enrich.enrichment import Enrichment, Hit, ReusedEntity
 from piste.enrich.failure import EventFailedError, enrichment_problem
 from piste.enrich.lengths import overlong
 from piste.enrich.query import Pairs, parse_query
@@ -17,7 +16,7 @@ from piste.enrich.request import Request, UnreadableError
 from piste.enrich.urls import split_url
 from piste.iglu.checker import Checker, ViolationError
 from piste.iglu.resolver import Resolver
-from piste.model import clock
+from piste.model import clock, jsontext
 from piste.model.bad_row import FailureType, Json, bad_input
 from piste.model.event import Event, clean
 from piste.model.schema_key import Entity
@@ -61,7 +60,7 @@ class Enricher:
                     failure.request_row(sent.kind, sent.message, request, sent.body, position),
                 )
                 continue
-            event = copy(template)
+            event = template.__copy__()
             try:
                 yield True, self._enrich_event(event, sent, request, position)
             except EventFailedError as error:
@@ -75,7 +74,7 @@ class Enricher:
         finally:  # A failed event needs its id too.
             event.event_id = event.event_id or request.event_id(position)
         hit = Hit(sent, request.headers, _split_urls(event, request))
-        derived = sent_json.read_into(event, sent, self._checker)
+        derived: list[object] = [*sent_json.read_into(event, sent, self._checker)]
 
         problems: list[Json] = []
         for name, enrichment in self._enrichments:
@@ -94,7 +93,11 @@ class Enricher:
             raise EventFailedError(FailureType.ENRICHMENT, problems)
         return line.encode()
 
-    def _checked(self, entity: Entity) -> Entity:
+    def _checked(self, entity: Entity | ReusedEntity) -> Entity | msgspec.Raw:
+        if isinstance(entity, ReusedEntity):
+            if entity.text is None:
+                entity.text = msgspec.Raw(jsontext.encode(self._checked(entity.entity)))
+            return entity.text
         self._checker.check(entity.schema, entity.data)
         return entity
 

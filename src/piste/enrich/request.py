@@ -13,8 +13,8 @@ from piste.model.bad_row import Json
 from piste.model.event import Event, clean
 
 _PIXEL = ("com.snowplowanalytics.snowplow", "tp1")
-_FORWARDED_FOR = re.compile(r'^x-forwarded-for:[ \t]*"?([^,"\s]+)', re.IGNORECASE | re.MULTILINE)
-_FORWARDED = re.compile(r'^forwarded:.*?\bfor="?([^,;"\s]+)', re.IGNORECASE | re.MULTILINE)
+_FORWARDED_FOR = re.compile(r'\nx-forwarded-for:[ \t]*"?([^,"\s]+)', re.IGNORECASE)
+_FORWARDED = re.compile(r'\nforwarded:.*?\bfor="?([^,;"\s]+)', re.IGNORECASE)
 _ADDRESS = re.compile(
     r"(\d+\.\d+\.\d+\.\d+)(?::\d+)?|\[([\da-fA-F:.]+)\](?::\d+)?|([\da-fA-F.]*:[\da-fA-F:.]+)"
 )
@@ -73,9 +73,7 @@ def _route(path: str) -> tuple[str, str]:
 
 
 def _forwarded_address(headers: list[str]) -> str | None:
-    lines = "\n".join(headers)
-    if "orwarded" not in lines.lower():
-        return None
+    lines = "\n" + "\n".join(headers)
     for header in (_FORWARDED_FOR, _FORWARDED):
         for candidate in header.findall(lines):
             if address := _ADDRESS.fullmatch(candidate):

@@ -1,9 +1,10 @@
 """An event's self-describing JSON: from its parameters, through validation, into its fields."""
 
-from base64 import urlsafe_b64encode
 from binascii import a2b_base64
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import pybase64
 
 from piste.enrich.failure import EventFailedError, enrichment_problem
 from piste.iglu.checker import Checker, ViolationError, require_model
@@ -17,8 +18,6 @@ _ENTITIES_ENVELOPE = snowplow_uri("contexts", "1-0-1")
 _VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
 
 _BASE64_PARAMETERS = ("cx", "ue_px")
-# A space is a plus that its sender did not escape.
-_TO_STANDARD_BASE64 = bytes.maketrans(b"-_ ", b"+/+")
 
 
 def event_text(value: object) -> str:
@@ -31,14 +30,23 @@ def entities_text(values: Sequence[object]) -> str:
 
 def decode(parameter: str, text: str) -> Any:
     """Raises `ValueError` with the reason."""
-    data = text.encode()
-    if parameter in _BASE64_PARAMETERS:
-        data = a2b_base64(data.translate(_TO_STANDARD_BASE64) + b"==")
+    if parameter not in _BASE64_PARAMETERS:
+        return jsontext.decode(text.encode())
+    standard = text.replace("-", "+").replace("_", "/")
+    try:
+        data = pybase64.b64decode(standard + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        # Stray characters are skipped, but a space is a plus that its sender did not escape.
+        data = a2b_base64(standard.replace(" ", "+").encode() + b"==")
     return jsontext.decode(data)
 
 
 def as_parameter(parameter: str, text: str) -> str:
-    return urlsafe_b64encode(text.encode()).decode() if parameter in _BASE64_PARAMETERS else text
+    return (
+        pybase64.urlsafe_b64encode(text.encode()).decode()
+        if parameter in _BASE64_PARAMETERS
+        else text
+    )
 
 
 class _Slot(NamedTuple):

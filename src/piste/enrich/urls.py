@@ -14,7 +14,7 @@ _STRICT = re.compile(
 _LENIENT = re.compile(rf"({_SCHEME}?(?://[^/?#]*)?)([^?#]*)(\??)([^#]*)(#?)(.*)", re.DOTALL)
 _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 _AUTHORITY = re.compile(r"(?:[^@]*@)?(\[[0-9a-fA-F:.]+(?:%\w+)?\]|[\w.-]+)(?::([0-9]{0,10}))?")
-_LONGEST_CACHED_AUTHORITY = 300
+_LONGEST_CACHED = 2000
 
 Parts = tuple[str, str, str, str, str, str]
 """Scheme, host, port, path, query and fragment."""
@@ -24,6 +24,11 @@ _NO_PARTS: Parts = ("", "", "", "", "", "")
 
 def split_url(url: str) -> tuple[str, Parts]:
     """Return the URL in its legal form, and its parts. What is no URL at all has no parts."""
+    # A page's events share its URL, which is then the next page's referrer.
+    return _split_cached(url) if len(url) <= _LONGEST_CACHED else _split(url)
+
+
+def _split(url: str) -> tuple[str, Parts]:
     legal = url.replace(" ", "%20")
     match = _STRICT.fullmatch(legal)
     if not match or ("%" in legal and _STRAY_PERCENT.search(legal)):
@@ -31,7 +36,7 @@ def split_url(url: str) -> tuple[str, Parts]:
         if not match:
             return url, _NO_PARTS
     scheme, authority, path, query, fragment = match.groups("")
-    host, port = _host_and_port(authority[-_LONGEST_CACHED_AUTHORITY:])
+    host, port = _host_and_port(authority)
     if scheme and legal[len(scheme) + 1 : len(scheme) + 2] != "/":
         path = query = ""  # Opaque, like mailto:someone or about:blank.
     return legal, (
@@ -44,7 +49,9 @@ def split_url(url: str) -> tuple[str, Parts]:
     )
 
 
-@lru_cache(maxsize=4096)
+_split_cached = lru_cache(maxsize=4096)(_split)
+
+
 def _host_and_port(authority: str) -> tuple[str, str]:
     match = _AUTHORITY.fullmatch(authority)
     if not match or int(match[2] or 0) >= 2**31:

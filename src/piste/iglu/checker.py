@@ -33,7 +33,7 @@ def key_of(value: Any) -> SchemaKey:
 def require_model(value: Any, criterion: str) -> None:
     """Raise `ViolationError` unless `value` is self-describing and matches, say, `…/1-0-*`."""
     key_of(value)
-    if not value["schema"].startswith(criterion.removesuffix("*")):
+    if not value["schema"].startswith(criterion[:-1]):
         raise ViolationError({"schemaKey": value["schema"], "schemaCriterion": criterion})
 
 

@@ -47,8 +47,7 @@ LAYOUT = Layout(
 )
 
 # What is not shaped like a bad row can fail in any of these ways while we look into it.
-_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
-_DEEPEST_BAD_ROW = 2 * jsontext.MAX_DEPTH
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def describe(records: Sequence[bytes]) -> tuple[list[str], list[Json]]:
@@ -79,7 +78,7 @@ def failure_rows(described: list[Json]) -> pa.Table:
 
 def _read(record: bytes, row: Json) -> tuple[bytes, bytes]:
     """Fill in `row`. Return what identifies the failure, and its event as TSV if it has one."""
-    bad_row = jsontext.decode(record, _DEEPEST_BAD_ROW)
+    bad_row = jsontext.decode(record, deep=True)
     key, failure, payload = (
         bad_row["schema"],
         bad_row["data"]["failure"],

@@ -8,6 +8,7 @@ EARLIEST = -62_167_219_200_000
 LATEST = 253_402_300_799_999
 """The last millisecond of year 9999."""
 
+_SECONDS = [f"{seconds:02}" for seconds in range(60)]
 _MILLISECONDS = [f".{millis:03}" for millis in range(1000)]
 
 
@@ -17,7 +18,8 @@ def now() -> int:
 
 def to_text(millis: int) -> str:
     """As in TSV: `2024-03-10 12:00:00.000`."""
-    return _second(millis // 1000) + _MILLISECONDS[millis % 1000]
+    seconds = millis // 1000
+    return f"{_minute(seconds // 60)}{_SECONDS[seconds % 60]}{_MILLISECONDS[millis % 1000]}"
 
 
 def to_iso(millis: int) -> str:
@@ -26,6 +28,6 @@ def to_iso(millis: int) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _second(seconds: int) -> str:
+def _minute(minutes: int) -> str:
     # Not datetime, which has no year 0.
-    return "{:04}-{:02}-{:02} {:02}:{:02}:{:02}".format(*time.gmtime(seconds))
+    return "{:04}-{:02}-{:02} {:02}:{:02}:".format(*time.gmtime(minutes * 60))

@@ -30,8 +30,11 @@ _decode = msgspec.json.Decoder(float_hook=exact_number).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def decode(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
-    """Parse JSON, with fractions as `Decimal`. Raises `ValueError` with the reason."""
+def decode(text: bytes, *, deep: bool = False) -> Any:
+    """Parse JSON, with fractions as `Decimal`. Raises `ValueError` with the reason.
+
+    With `deep`, nesting is limited only by the interpreter's stack, not by `MAX_DEPTH`.
+    """
     try:
         try:
             value = _decode(text)
@@ -39,16 +42,16 @@ def decode(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
             # JavaScript cuts strings by UTF-16 unit. Half an emoji must not cost the event.
             text = _SURROGATES.sub(lambda match: b"?" if match[1] else match[0], text)
             value = _decode(text.decode(errors="replace"))
-        if text.count(b"{") + text.count(b"[") <= max_depth or _within(value, max_depth):
+        if deep or text.count(b"{") + text.count(b"[") <= MAX_DEPTH or _is_shallow(value):
             return value
     except RecursionError:
         pass
-    raise ValueError(f"nested more than {max_depth} levels deep")
+    raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
 
 
-def _within(value: Any, depth: int) -> bool:
+def _is_shallow(value: Any) -> bool:
     level = [value]
-    for _ in range(depth + 1):
+    for _ in range(MAX_DEPTH + 1):
         containers = [item for item in level if type(item) is dict or type(item) is list]
         if not containers:
             return True

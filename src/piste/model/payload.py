@@ -2,7 +2,7 @@
 
 import msgspec
 from thrift.protocol import fastbinary
-from thrift.protocol.TBinaryProtocol import TBinaryProtocolAccelerated
+from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
 
@@ -60,7 +60,7 @@ def decode(record: bytes) -> Payload:
     """Raises `ValueError` unless the record is a CollectorPayload."""
     payload = Payload()
     # The limits stop a damaged length from reserving gigabytes.
-    protocol = TBinaryProtocolAccelerated(
+    protocol = TBinaryProtocol(
         TMemoryBuffer(record), string_length_limit=len(record), container_length_limit=len(record)
     )
     try:

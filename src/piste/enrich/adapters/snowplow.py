@@ -13,8 +13,6 @@ from piste.model.schema_key import Entity, snowplow_uri
 
 _PAYLOAD_DATA = snowplow_uri("payload_data", "1-0-*")
 _URI_REDIRECT = snowplow_uri("uri_redirect", "1-0-0")
-# Room for one event to be too deep and still fail alone.
-_MAX_BODY_DEPTH = 5 * jsontext.MAX_DEPTH
 
 
 def pixel(request: Request, checker: Checker) -> Iterator[Parameters | Refusal]:
@@ -31,7 +29,8 @@ def batch(request: Request, checker: Checker) -> Iterator[Parameters | Refusal]:
         yield overrides or _violation(bad_input("body", None, "needs a body or a query string"))
         return
     try:
-        body = jsontext.decode(request.payload.body, _MAX_BODY_DEPTH)
+        # An event that nests at all breaks the schema, and must fail alone.
+        body = jsontext.decode(request.payload.body, deep=True)
         require_model(body, _PAYLOAD_DATA)
         uri, events = body["schema"], body["data"]
         if not events or type(events) is not list:

@@ -6,7 +6,7 @@ import ua_parser
 from ua_parser.regex import Resolver
 
 from piste.config import Settings
-from piste.enrich.enrichment import Entity, Event, Hit
+from piste.enrich.enrichment import Entity, Event, Hit, ReusedEntity
 from piste.model.event import FIELDS
 from piste.model.schema_key import snowplow_uri
 
@@ -26,10 +26,10 @@ class UaParser:
         self._parser = ua_parser.Parser(Resolver(ua_parser.load_lazy_builtins()))
         self._entities = lru_cache(maxsize=20_000)(self._describe)
 
-    def __call__(self, event: Event, hit: Hit) -> tuple[Entity] | None:
+    def __call__(self, event: Event, hit: Hit) -> tuple[ReusedEntity] | None:
         return self._entities(event.useragent[:_LONGEST]) if event.useragent else None
 
-    def _describe(self, useragent: str) -> tuple[Entity]:
+    def _describe(self, useragent: str) -> tuple[ReusedEntity]:
         parsed = self._parser.parse(useragent).with_defaults()
         browser, os = parsed.user_agent, parsed.os
         data = {
@@ -48,7 +48,7 @@ class UaParser:
             "osVersion": _version(os.family, os.major, os.minor, os.patch, os.patch_minor),
             "deviceFamily": parsed.device.family,
         }
-        return (Entity(SCHEMA, data),)
+        return (ReusedEntity(Entity(SCHEMA, data)),)
 
 
 def _version(family: str, *numbers: str | None) -> str:

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from piste.errors import PisteError, suggestion
 
+_CENTURY_SECONDS = 36_525 * 86_400
 _UNIT_SECONDS = {
     **dict.fromkeys(("", "ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "second", "seconds"), 1),
@@ -28,7 +29,9 @@ def _duration(value: object) -> timedelta:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)[ .]*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNIT_SECONDS:
         raise ValueError(f'{value} is not a duration; write one such as "30 seconds" or "7 days"')
-    return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+    if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _CENTURY_SECONDS:
+        raise ValueError(f"{value} is over a hundred years")
+    return timedelta(seconds=seconds)
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
@@ -76,7 +79,7 @@ def read_hocon(path: Path) -> dict[str, Any]:
         raise PisteError(
             f"{path}, line {error.lineno}: not valid HOCON. Check its braces and quotes."
         ) from error
-    except (ConfigException, OSError, AttributeError) as error:
+    except (ConfigException, OSError, AttributeError, OverflowError) as error:
         raise PisteError(f"{path}: not a usable HOCON object ({error}).") from error
 
 

@@ -18,6 +18,13 @@ class TooLargeError(Exception):
         self.size, self.start = size, start
 
 
+def arrived(request: web.BaseRequest) -> bytes:
+    """The body if it came whole with the headers, as most do, or else nothing."""
+    content = request.content
+    whole = content.is_eof() and content.total_bytes <= MAX_BODY_BYTES
+    return content.read_nowait() if whole else b""
+
+
 class Bodies:
     def __init__(self) -> None:
         self.held = 0
@@ -25,15 +32,11 @@ class Bodies:
 
     async def read(self, request: web.BaseRequest) -> bytes:
         """Raises `TooLargeError`, `OverloadedError` or `TimeoutError`."""
-        body = request.content.read_nowait()
-        if request.content.at_eof() and len(body) <= MAX_BODY_BYTES:
-            return body
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0  # Or aiohttp takes this for the start of the answer.
 
-        chunks, size = [body], len(body)
-        self.held += size
+        chunks, size = [], 0
         try:
             async with asyncio.timeout(READ_SECONDS):
                 while size <= MAX_BODY_BYTES and (chunk := await request.content.readany()):

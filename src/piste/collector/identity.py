@@ -5,6 +5,7 @@ import re
 from email.utils import formatdate
 from functools import lru_cache
 
+from aiohttp import hdrs
 from multidict import CIMultiDictProxy
 
 from piste.collector.settings import CookieSettings
@@ -32,7 +33,7 @@ class NetworkIds:
         if "nuid=" in query and (match := _NUID.search(query)):
             return match[1]
         if self._settings.enabled:
-            for cookies in headers.getall("Cookie", ()):
+            for cookies in headers.getall(hdrs.COOKIE, ()):
                 if match := self._cookie.search(cookies):
                     return match[1]
         # A third of the cost of uuid4().
@@ -62,7 +63,7 @@ class NetworkIds:
 
 
 def client_address(headers: CIMultiDictProxy[str], peer: str | None) -> str:
-    forwarded = headers.get("X-Forwarded-For", "").partition(",")[0].strip()
+    forwarded = headers.get(hdrs.X_FORWARDED_FOR, "").partition(",")[0].strip()
     return forwarded or headers.get("X-Real-Ip") or peer or "unknown"
 
 

@@ -1,45 +1,40 @@
 """The collector's routes."""
 
-import os
 import socket
 from base64 import b64decode
-from itertools import count
 from threading import Event
-from typing import Any
 
-import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 
 from piste import serving
-from piste.collector import identity
+from piste.collector import identity, recording
 from piste.collector.body import (
     MAX_BODY_BYTES,
     MAX_HELD_BYTES,
     Bodies,
     OverloadedError,
     TooLargeError,
+    arrived,
 )
 from piste.collector.settings import CollectorSettings
 from piste.collector.sink import Sink
-from piste.model import clock
-from piste.model import payload as thrift
 from piste.model.bad_row import size_violation
-from piste.model.payload import REQUEST_ID_HEADER, Payload
 from piste.streams import Stream
-from piste.version import __version__
 
-_NAME = f"piste-{__version__}-embedded"
 _PIXEL = b64decode("R0lGODlhAQABAPAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
 _PIXEL_PATHS = ("/i", "/ice.png")
 
-_ORIGIN = "Access-Control-Allow-Origin"
-_CORS = {"Access-Control-Allow-Credentials": "true", "Content-Type": "text/plain"}
-_PIXEL_HEADERS = _CORS | {
-    "Content-Type": "image/gif",
-    "Cache-Control": "no-cache, no-store, must-revalidate",
+_ORIGIN = hdrs.ACCESS_CONTROL_ALLOW_ORIGIN
+_CORS: dict[str, str] = {
+    hdrs.ACCESS_CONTROL_ALLOW_CREDENTIALS: "true",
+    hdrs.CONTENT_TYPE: "text/plain",
 }
-# What a waiting request costs beyond its record: its objects, and its body a second time.
+_PIXEL_HEADERS = _CORS | {
+    hdrs.CONTENT_TYPE: "image/gif",
+    hdrs.CACHE_CONTROL: "no-cache, no-store, must-revalidate",
+}
+# What a waiting request holds besides its record.
 _REQUEST_OVERHEAD_BYTES = 4096
 
 
@@ -48,7 +43,7 @@ class Collector:
         self._good, self._bad = good, bad
         self._network_ids = identity.NetworkIds(settings.cookie)
         self._bodies = Bodies()
-        self._request_ids = (f"{REQUEST_ID_HEADER}: {n:x}" for n in count(_random_start()))
+        self._recorder = recording.Recorder(self._network_ids)
         self._preflight = {
             "Access-Control-Allow-Headers": "Content-Type, SP-Anonymous",
             "Access-Control-Max-Age": str(
@@ -67,7 +62,7 @@ class Collector:
         body = None
         if posted:
             try:
-                body = await self._bodies.read(request)
+                body = arrived(request) or await self._bodies.read(request)
             except TooLargeError as error:
                 return await self._refuse(request, error)
             except OverloadedError:
@@ -77,8 +72,8 @@ class Collector:
             except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
                 return _plain(request, 400, "the body is cut off or wrongly encoded")
 
-        payload = self._payload(request, path, query if question_mark else None, body)
-        record = _encode(payload)
+        payload = self._recorder.payload(request, path, query if question_mark else None, body)
+        record = recording.encode(payload)
         weight = len(record) + _REQUEST_OVERHEAD_BYTES
         if self._bodies.held + weight > MAX_HELD_BYTES:
             return _unavailable(request)
@@ -93,45 +88,13 @@ class Collector:
         headers = (_CORS if posted else _PIXEL_HEADERS) | {_ORIGIN: origin}
         assert payload.network_user_id
         assert payload.timestamp
-        if "SP-Anonymous" not in request.headers and (
+        if recording.ANONYMOUS not in request.headers and (
             cookie := self._network_ids.cookie(
                 payload.network_user_id, origin, payload.timestamp // 1000
             )
         ):
-            headers["Set-Cookie"] = cookie
+            headers[hdrs.SET_COOKIE] = cookie
         return web.Response(body=b"ok" if posted else _PIXEL, headers=headers)
-
-    def _payload(
-        self, request: web.BaseRequest, path: str, query: str | None, body: bytes | None
-    ) -> Payload:
-        headers = request.headers
-        address = identity.client_address(headers, request.remote)
-        if "SP-Anonymous" in headers:
-            recorded = [next(self._request_ids), *identity.anonymous_headers(headers, address)]
-            address, network_id = "unknown", identity.ANONYMOUS_ID
-        else:
-            recorded = [next(self._request_ids), *map(": ".join, headers.items())]
-            network_id = self._network_ids.of(query or "", headers)
-        content_type = None if body is None else headers.get("Content-Type", "").lower() or None
-        if content_type:
-            recorded.append(content_type)
-        host = headers.get("Host", "")
-        return Payload(
-            ip_address=address,
-            timestamp=clock.now(),
-            encoding="UTF-8",
-            collector=_NAME,
-            user_agent=headers.get("User-Agent"),
-            referer_uri=headers.get("Referer"),
-            path=path,
-            querystring=query,
-            body=body,
-            headers=recorded,
-            content_type=content_type,
-            hostname=host if host.endswith("]") else host.rsplit(":", 1)[0],
-            network_user_id=network_id,
-            schema=thrift.SCHEMA,
-        )
 
     async def _refuse(self, request: web.BaseRequest, error: TooLargeError) -> web.Response:
         reason = f"the body is over {MAX_BODY_BYTES} bytes; send smaller batches"
@@ -171,29 +134,8 @@ def _is_tracking(path: str, posted: bool) -> bool:
     return len(segments) == 3 and segments[1] not in ("", "r") and segments[2] != ""
 
 
-def _random_start() -> int:
-    return int.from_bytes(os.urandom(12))
-
-
-def _encode(payload: Payload) -> bytes:
-    try:
-        return thrift.encode(payload)
-    except UnicodeEncodeError:
-        # Header bytes that are not UTF-8 are Latin-1, HTTP's old default.
-        return thrift.encode(Payload(*map(_as_latin_1, msgspec.structs.astuple(payload))))
-
-
-def _as_latin_1(value: Any) -> Any:
-    if isinstance(value, list):
-        return [*map(_as_latin_1, value)]
-    return value.translate(_ESCAPED_BYTES) if isinstance(value, str) else value
-
-
-_ESCAPED_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-
-
 def _origin(request: web.BaseRequest) -> str:
-    origin = request.headers.get("Origin", "*")
+    origin = request.headers.get(hdrs.ORIGIN, "*")
     return origin if origin.isascii() else "*"
 
 

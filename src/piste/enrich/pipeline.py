@@ -60,7 +60,7 @@ class Enricher:
                     failure.request_row(sent.kind, sent.message, request, sent.body, position),
                 )
                 continue
-            event = template.__copy__()
+            event = msgspec.structs.replace(template)
             try:
                 yield True, self._enrich_event(event, sent, request, position)
             except EventFailedError as error:

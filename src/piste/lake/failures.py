@@ -1,5 +1,6 @@
 """The `failures` table: its layout, and its row for each bad row."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from piste.lake.causes import Cause, first_cause
 from piste.lake.table import TIMESTAMP, Layout
 from piste.model import jsontext
 from piste.model.bad_row import Json
-from piste.model.event import FIELDS, clean
+from piste.model.event import FIELDS, UUID_PATTERN, clean
 from piste.model.schema_key import SchemaKey
 
 # The event's own fields, and the tracker parameter to fall back on.
@@ -46,6 +47,7 @@ LAYOUT = Layout(
     statistics=("failure_tstamp", "load_tstamp", "event_key"),
 )
 
+_UUID = re.compile(UUID_PATTERN)
 # What is not shaped like a bad row can fail in any of these ways while we look into it.
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
@@ -106,7 +108,7 @@ def _read(record: bytes, row: Json) -> tuple[bytes, bytes]:
 
     # An event is the same event when its tracker retries, or when it fails for another reason.
     sent = sorted(pair for pair in parameters.items() if pair[0] != "stm")
-    identity = [row["event_id"], sent] if row["event_id"] else [payload, cause]
+    identity = [row["event_id"], sent] if _UUID.fullmatch(row["event_id"] or "") else payload
     fields = ("" if event.get(name) is None else clean(str(event[name])) for name in FIELDS)
     return jsontext.encode(identity), "\t".join(fields).encode()
 

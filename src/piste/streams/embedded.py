@@ -58,6 +58,8 @@ class EmbeddedStream:
             self._db = disk.open_sqlite(
                 path, _TABLES, version=FORMAT, durable=True, wait=_LOCK_WAIT_SECONDS
             )
+            # A checkpoint runs inside a commit. Short ones hide behind the next group's requests.
+            self._db.execute("PRAGMA wal_autocheckpoint = 128")
             self._id: str = self._db.execute("SELECT id FROM identity").fetchone()[0]
 
     def append(self, records: Sequence[bytes]) -> None:

@@ -1,0 +1,19 @@
+from functools import partial
+
+import pytest
+
+from piste.enrich.configure import DEFAULTS, load_enrichments
+from piste.enrich.pipeline import Enricher
+from support.events import outcomes
+from support.schemas import offline_resolver
+
+
+@pytest.fixture(scope="session")
+def default_enrichments():
+    return load_enrichments(None, DEFAULTS)
+
+
+@pytest.fixture
+def enrich(tmp_path, default_enrichments):
+    """Records to good events and bad rows, with schemas from `tmp_path`."""
+    return partial(outcomes, Enricher(offline_resolver(tmp_path), default_enrichments))

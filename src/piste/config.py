@@ -25,12 +25,12 @@ _UNIT_SECONDS = {
 
 def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
-        return value
+        value = f"{value.total_seconds():f} seconds"
     match = re.fullmatch(r"(\d+(?:\.\d+)?)[ .]*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNIT_SECONDS:
         raise ValueError(f'{value} is not a duration; write one such as "30 seconds" or "7 days"')
     if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _CENTURY_SECONDS:
-        raise ValueError(f"{value} is over a hundred years")
+        raise ValueError("the duration is over a hundred years")
     return timedelta(seconds=seconds)
 
 

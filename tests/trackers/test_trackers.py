@@ -92,7 +92,7 @@ def test_the_node_tracker(pipeline):
 
 
 @contextmanager
-def visit(script, collector, folder):
+def visit(script, collector, folder, host):
     """Open a page that runs `script`, on another origin than the collector's."""
     bundle = [HERE / "node_modules/.bin/esbuild", "--bundle", f"--outfile={folder}/bundle.js"]
     source = script.replace("http://127.0.0.1:8080", collector)
@@ -106,7 +106,7 @@ def visit(script, collector, folder):
             executable_path=shutil.which("chromium"), args=[loopback_only]
         )
         page = browser.new_page(viewport={"width": 800, "height": 600})
-        page.goto(f"http://localhost:{site.server_port}/?utm_campaign=spring")
+        page.goto(f"http://{host}:{site.server_port}/?utm_campaign=spring")
         yield page
         browser.close()
         site.shutdown()
@@ -119,7 +119,8 @@ def test_the_browser_tracker(pipeline, tmp_path):
         page.mouse.wheel(0, 100)
         return pipeline.sql("SELECT 1 FROM events WHERE event = 'page_ping' AND pp_yoffset_max > 0")
 
-    with visit((HERE / "page.js").read_text(), pipeline.collector, tmp_path) as page:
+    # Another port of the same host, because Chromium would not keep a third party's cookie.
+    with visit((HERE / "page.js").read_text(), pipeline.collector, tmp_path, "127.0.0.1") as page:
         select(pipeline, "browser", "page_view", "1")
         page.click("a")
         page.click("button")
@@ -134,7 +135,7 @@ def test_the_browser_tracker(pipeline, tmp_path):
     view = f"page_title, page_urlhost, mkt_campaign, br_viewwidth, {agent}"
     assert select(pipeline, "browser", "page_view", view) == (
         "Café 😀",
-        "localhost",
+        "127.0.0.1",
         "spring",
         800,
         "HeadlessChrome",
@@ -151,8 +152,8 @@ def test_the_browser_tracker(pipeline, tmp_path):
 
 @needs_node
 @needs_chromium
-def test_the_readmes_snippet(pipeline, tmp_path):
+def test_the_readmes_snippet_on_another_site(pipeline, tmp_path):
     (snippet,) = blocks("README.md", "js")
 
-    with visit(snippet, pipeline.collector, tmp_path):
+    with visit(snippet, pipeline.collector, tmp_path, "localhost"):
         assert select(pipeline, "shop", "page_view", "page_title") == ("Café 😀",)

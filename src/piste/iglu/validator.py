@@ -16,8 +16,15 @@ Schema = dict[str, Any]
 _UUID_CHECK = {"pattern": f"^{UUID_PATTERN}$"}
 _MAX_REPORTS = 20
 
-_HOLDS_SCHEMAS_BY_NAME = ("properties", "patternProperties", "definitions", "dependencies")
-_HOLDS_SCHEMAS = (
+# Only look-around and back-references backtrack; other patterns match in linear time. A search
+# that backtracks may rescan its text at each step, so both steps and text are bounded.
+BACKTRACKS = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\(\?>|\\[1-9k])")
+_PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=20_000)
+_SHORT_ENOUGH = {"maxLength": 8192}
+_TOO_LONG = {"minLength": _SHORT_ENOUGH["maxLength"] + 1}
+
+HOLDS_SCHEMAS_BY_NAME = ("properties", "patternProperties", "definitions", "dependencies")
+HOLDS_SCHEMAS = (
     "items",
     "additionalItems",
     "additionalProperties",
@@ -71,7 +78,11 @@ class Validator:
         body = {key: value for key, value in schema.items() if key != "$schema"}
         try:
             self._compiled = jsonschema_rs.Draft4Validator(
-                _adapt(body), validate_formats=True, formats=_FORMATS, retriever=_allow_anything
+                _adapt(body),
+                validate_formats=True,
+                formats=_FORMATS,
+                retriever=_allow_anything,
+                pattern_options=_PATTERN_OPTIONS,
             )
         except jsonschema_rs.ValidationError as error:
             raise InvalidSchemaError(_path(error.instance_path), error.message) from error
@@ -109,13 +120,16 @@ def _adapt(schema: Any) -> Any:
         return schema
     adapted = dict(schema)
     for keyword, value in schema.items():
-        if keyword in _HOLDS_SCHEMAS:
+        if keyword in HOLDS_SCHEMAS:
             adapted[keyword] = _adapt(value)
-        elif keyword in _HOLDS_SCHEMAS_BY_NAME and isinstance(value, dict):
+        elif keyword in HOLDS_SCHEMAS_BY_NAME and isinstance(value, dict):
             adapted[keyword] = {name: _adapt(inner) for name, inner in value.items()}
     if schema.get("format") == "uuid" and isinstance(schema.get("allOf", []), list):
         # As a pattern, it is checked without a call back into Python.
         adapted["allOf"] = [*adapted.get("allOf", []), _UUID_CHECK]
+    if BACKTRACKS.search(str(schema.get("pattern"))) and isinstance(schema.get("allOf", []), list):
+        guarded = {"anyOf": [_TOO_LONG, {"pattern": adapted.pop("pattern")}]}
+        adapted["allOf"] = [*adapted.get("allOf", []), _SHORT_ENOUGH | guarded]
     if re.match("https?://(?!json-schema.org/draft-04/)", str(schema.get("$ref"))):
         # The stand-in document is empty, so a pointer into it would lead nowhere.
         adapted["$ref"] = re.sub("#/.*", "", schema["$ref"])
@@ -143,7 +157,11 @@ def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:
 
     if details == _UUID_CHECK:
         keyword, details = "format", {"format": "uuid"}
-    if keyword == "required":
+    if _is_length_guard(branches := getattr(error.kind, "context", [])):
+        yield from _report(branches[1][0])
+    elif keyword == "pattern" and "error" in details:
+        yield report(path, "takes too many steps to match against the regex pattern")
+    elif keyword == "required":
         name = details["property"]
         yield report(f"{path}.{name}", "is missing but it is required", name)
     elif keyword == "additionalProperties":
@@ -162,6 +180,11 @@ def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:
         yield report(path, _MESSAGES[keyword].format(**details), *details.values())
     else:
         yield report(path, f"does not satisfy the schema's {keyword} rule")
+
+
+def _is_length_guard(branches: list[list[jsonschema_rs.ValidationError]]) -> bool:
+    first = [cause.kind for cause in branches[0]] if len(branches) == 2 else []
+    return {kind.name: kind.as_dict().get("limit") for kind in first} == _TOO_LONG
 
 
 def _path(steps: Sequence[str | int]) -> str:

@@ -27,7 +27,7 @@ def make_folder(path: Path) -> None:
         sync(path.parent)
 
 
-def check_format(store: Path, found: int, supported: int) -> None:
+def check_format(store: Path | str, found: int, supported: int) -> None:
     if found > supported:
         raise PisteError(
             f"{store} has format {found}, and this Piste reads up to {supported}. Upgrade Piste."

@@ -1,6 +1,7 @@
 """JSON as trackers send it: exact numbers, bounded nesting, and strings cut mid-emoji."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -49,9 +50,17 @@ def decode(text: bytes, *, deep: bool = False) -> Any:
     raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
 
 
-def _is_shallow(value: Any) -> bool:
+def decode_within(text: bytes, max_depth: int) -> Any:
+    """As `decode`, but with a chosen limit on nesting, and only for flawless Unicode."""
+    with suppress(RecursionError):
+        if _is_shallow(value := _decode(text), max_depth):
+            return value
+    raise ValueError(f"nested more than {max_depth} levels deep")
+
+
+def _is_shallow(value: Any, max_depth: int = MAX_DEPTH) -> bool:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(max_depth + 1):
         containers = [item for item in level if type(item) is dict or type(item) is list]
         if not containers:
             return True

@@ -1,14 +1,19 @@
-"""Runs an HTTP server until it is told to stop, then lets open requests finish."""
+"""Runs an HTTP server, and stops it without failing a request that could have succeeded."""
 
 import asyncio
 import logging
+import signal
 import socket
-from collections.abc import Awaitable, Callable
-from threading import Event
+from collections.abc import Awaitable, Callable, Collection
+from datetime import timedelta
+from threading import Event, Thread
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from pydantic import Field
 
+from piste.config import Duration, Settings
 from piste.errors import PisteError
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -16,16 +21,35 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 MAX_URL_BYTES = 32_768
 MAX_HEADER_BYTES = 16_384
 MAX_HEADERS = 128
+IDLE_TIMEOUT = timedelta(seconds=610)
+"""Outlasts load balancers, so that they never reuse a closed connection."""
 
 _BACKLOG = 2048
-_IDLE_SECONDS = 610.0  # Outlasts load balancers, so that they never reuse a closed connection.
-_DEADLINE_SECONDS = 10.0
+_LAST_WRITE_SECONDS = 1.0
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 log = logging.getLogger(__name__)
 # A client's malformed request gets its 400. It is no news to the operator.
 log.addFilter(
     lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 )
+
+
+class ShutdownSettings(Settings):
+    pre_termination_period: Duration = Field(
+        default=timedelta(seconds=1),
+        description="How long to go on serving after the signal, while traffic moves away.",
+    )
+    pre_termination_unhealthy: bool = Field(
+        default=False, description="Whether health checks get 503 during that period."
+    )
+    termination_deadline: Duration = Field(
+        default=timedelta(seconds=10),
+        description="How long open requests then have, before they are answered with 503.",
+    )
+
+
+_DEFAULT_SHUTDOWN = ShutdownSettings()
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:
@@ -45,18 +69,100 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def serve(handler: Handler, listener: socket.socket, stop: Event) -> None:
+def stop_on_signal() -> Event:
+    """An event that SIGINT or SIGTERM sets. A second signal ends the process at once."""
+    stop = Event()
+
+    def on_signal(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        Thread(target=stop.set).start()  # Setting it here could deadlock on the event's lock.
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, on_signal)
+    return stop
+
+
+async def invite_body(request: web.BaseRequest) -> None:
+    """Call before waiting for a body, which some clients hold back until they are asked."""
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # Or aiohttp takes this for the start of the answer.
+
+
+async def serve(
+    handler: Handler,
+    listener: socket.socket,
+    stop: Event,
+    shutdown: ShutdownSettings = _DEFAULT_SHUTDOWN,
+    *,
+    health_paths: Collection[str] = ("/health",),
+    idle_timeout: timedelta = IDLE_TIMEOUT,
+) -> None:
+    """Returns once no request is open, so that the caller can close what the handler uses."""
+    requests = _OpenRequests(handler)
     server = web.Server(
-        handler,
+        requests.handle,
         logger=log,
         access_log=None,
-        keepalive_timeout=_IDLE_SECONDS,
+        keepalive_timeout=idle_timeout.total_seconds(),
         max_line_size=MAX_URL_BYTES,
         max_field_size=MAX_HEADER_BYTES,
         max_headers=MAX_HEADERS,
     )
-    runner = web.ServerRunner(server, shutdown_timeout=_DEADLINE_SECONDS)
+    runner = web.ServerRunner(server, shutdown_timeout=_LAST_WRITE_SECONDS)
     await runner.setup()
-    await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+    site = web.SockSite(runner, listener, backlog=_BACKLOG)
+    await site.start()
     await asyncio.to_thread(stop.wait)
+
+    if shutdown.pre_termination_unhealthy:
+        requests.unhealthy_paths = health_paths
+    await asyncio.sleep(shutdown.pre_termination_period.total_seconds())
+    await site.stop()
+    # Not left to aiohttp, which stops reading bodies and drops late requests without an answer.
+    await requests.finish(shutdown.termination_deadline.total_seconds())
     await runner.cleanup()
+
+
+class _OpenRequests:
+    def __init__(self, handler: Handler) -> None:
+        self.unhealthy_paths: Collection[str] = ()
+        self._handler = handler
+        self._loop = asyncio.get_running_loop()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closing = False
+        self._out_of_time = False
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self.unhealthy_paths and request.path in self.unhealthy_paths:
+            return _unavailable()
+        task = asyncio.current_task(self._loop)
+        assert task
+        self._tasks.add(task)
+        try:
+            response = await self._handler(request)
+        except asyncio.CancelledError:
+            if not self._out_of_time:
+                raise
+            task.uncancel()
+            response = _unavailable()
+        finally:
+            self._tasks.discard(task)
+        if self._closing:
+            response.force_close()
+        return response
+
+    async def finish(self, seconds: float) -> None:
+        """Wait for open requests, and make those that outlast the wait answer 503."""
+        self._closing = True
+        deadline = self._loop.time() + seconds
+        while self._tasks and (remaining := deadline - self._loop.time()) > 0:
+            await asyncio.wait(self._tasks, timeout=remaining)
+        self._out_of_time = True
+        for task in self._tasks:
+            task.cancel()
+
+
+def _unavailable() -> web.Response:
+    return web.Response(status=503, text="Service Unavailable")

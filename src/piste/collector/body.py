@@ -4,6 +4,8 @@ import asyncio
 
 from aiohttp import web
 
+from piste import serving
+
 MAX_BODY_BYTES = 8 << 20
 MAX_HELD_BYTES = 64 << 20
 READ_SECONDS = 20.0
@@ -32,9 +34,7 @@ class Bodies:
 
     async def read(self, request: web.BaseRequest) -> bytes:
         """Raises `TooLargeError`, `OverloadedError` or `TimeoutError`."""
-        if request.headers.get("Expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0  # Or aiohttp takes this for the start of the answer.
+        await serving.invite_body(request)
 
         chunks, size = [], 0
         try:

@@ -122,7 +122,7 @@ async def run(
     settings: CollectorSettings, listener: socket.socket, raw: Stream, bad: Stream, stop: Event
 ) -> None:
     sinks = Sink(raw), Sink(bad)
-    await serving.serve(Collector(settings, *sinks).handle, listener, stop)
+    await serving.serve(Collector(settings, *sinks).handle, listener, stop, settings)
     for sink in sinks:
         sink.close()
 

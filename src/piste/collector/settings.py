@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from piste.config import Duration, Settings
+from piste.serving import ShutdownSettings
 
 Domain = Annotated[str, Field(pattern=r"^[A-Za-z0-9.-]+$")]
 
@@ -25,6 +26,6 @@ class CorsSettings(Settings):
     access_control_max_age: Duration = timedelta(hours=1)
 
 
-class CollectorSettings(Settings):
+class CollectorSettings(ShutdownSettings):
     cookie: CookieSettings = CookieSettings()
     cors: CorsSettings = CorsSettings()

@@ -13,7 +13,7 @@ from piste.errors import PisteError
 from piste.iglu.resolver import Resolver
 from piste.iglu.sources import IGLU_CENTRAL, BuiltIn, Folder, Public, Registry, Source
 
-_REFRESH_SECONDS = 10.0
+_REFRESH_SECONDS = 1.0
 _REGISTRY_REFRESH_SECONDS = 600.0
 _CLIENT_RESOURCES = "/iglu-client-embedded"
 
@@ -63,11 +63,15 @@ class SchemaSettings:
     folders: tuple[Path, ...] = ()
     resolver_file: Path | None = None
     offline: bool = False
+    registry: Source | None = None
+    """Piste's own registry."""
 
 
 def build_resolver(settings: SchemaSettings) -> Resolver:
-    """The user's folders, then their registries, then the built-ins, then Iglu Central."""
+    """The user's folders, then Piste's registry, their others, the built-ins and Iglu Central."""
     own: list[tuple[Source, list[str]]] = [(Folder(path), [""]) for path in settings.folders]
+    if settings.registry:
+        own.append((settings.registry, [""]))
     central, ttl = [IGLU_CENTRAL], _REFRESH_SECONDS
     if path := settings.resolver_file:
         file = config.parse(ResolverFile, config.read_json(path), path).data

@@ -1,0 +1,1 @@
+"""Iglu Server's routes, a module for each group."""

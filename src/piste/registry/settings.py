@@ -1,0 +1,125 @@
+"""The registry's settings, under Iglu Server's names."""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from piste import config
+from piste.config import Duration, Settings
+from piste.model.jsontext import MAX_DEPTH
+from piste.serving import IDLE_TIMEOUT, ShutdownSettings
+
+log = logging.getLogger(__name__)
+
+_WITHOUT_EFFECT = (
+    "akka",
+    "debug",
+    "license",
+    "pekko",
+    "telemetry",
+    "repoServer.maxConnections",
+    "repoServer.threadPool",
+    "database.driver",
+    "database.enableStartupChecks",
+    "database.connectThreads",
+    "database.pool",
+)
+
+
+class DatabaseSettings(Settings):
+    type: Literal["sqlite", "postgres", "dummy"] = "sqlite"
+    path: Path | None = Field(default=None, description="SQLite's file.")
+    host: str | None = None
+    port: int = Field(default=5432, ge=1, le=65535)
+    dbname: str | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    max_pool_size: int = Field(default=5, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_iglu_server_reads_it(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        # HOCON reads an unquoted password of digits as a number.
+        password = {"password": str(values["password"])} if values.get("password") else {}
+        return ({"type": "postgres"} if "host" in values else {}) | values | password
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        missing = [name for name in ("host", "dbname", "username") if not getattr(self, name)]
+        if self.type == "postgres" and missing:
+            raise ValueError(f"postgres needs {', '.join(missing)}")
+        if self.type == "postgres" and self.path:
+            raise ValueError("path is for sqlite; remove it, or change the type")
+        return self
+
+
+class HstsSettings(Settings):
+    enable: bool = False
+    max_age: Duration = timedelta(days=365)
+
+
+class ServerSettings(Settings):
+    interface: str = "127.0.0.1"
+    port: int = Field(default=8080, ge=0, le=65535)
+    idle_timeout: Duration = IDLE_TIMEOUT
+    max_payload_size: int = Field(default=100_000, ge=1)
+    hsts: HstsSettings = HstsSettings()
+
+
+class Webhook(Settings):
+    uri: str = Field(pattern="^https?://[^/]")
+    vendor_prefixes: list[str] = Field(default=[], description="Without any, every vendor.")
+    use_post: bool = False
+
+
+class WebhookSettings(Settings):
+    schema_published: tuple[Webhook, ...] = ()
+
+
+class SwaggerSettings(Settings):
+    base_url: str = ""
+
+
+class RegistrySettings(ShutdownSettings):
+    repo_server: ServerSettings = ServerSettings()
+    database: DatabaseSettings = DatabaseSettings()
+    super_api_key: SecretStr | None = None
+    patches_allowed: bool = False
+    max_json_depth: int = Field(default=MAX_DEPTH, ge=2, le=100)
+    webhooks: WebhookSettings = WebhookSettings()
+    swagger: SwaggerSettings = SwaggerSettings()
+
+    @staticmethod
+    def read(path: Path | None) -> "RegistrySettings":
+        """Read an Iglu Server config file."""
+        values = config.read_hocon(path) if path else {}
+        if isinstance(values.get("iglu"), dict):
+            wrapped = values.pop("iglu")
+            values |= wrapped
+        _keep_pool_size(values.get("database"))
+        if unused := [key for key in _WITHOUT_EFFECT if _remove(values, key)]:
+            log.info("%s: these have no effect in Piste: %s.", path, ", ".join(unused))
+        return config.parse(RegistrySettings, values, path)
+
+
+def folder_in(data: Path) -> Path:
+    """Where the registry keeps its files in a data folder."""
+    return data / "registry"
+
+
+def _keep_pool_size(database: Any) -> None:
+    pool = database.get("pool") if isinstance(database, dict) else None
+    if isinstance(pool, dict) and "maximumPoolSize" in pool:
+        database["maxPoolSize"] = pool.pop("maximumPoolSize")
+
+
+def _remove(values: Any, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    if not isinstance(values, dict) or first not in values:
+        return False
+    return _remove(values[first], rest) if rest else values.pop(first) != {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from piste.cli import query, up
+from piste.cli import query, registry, schemas, up
 from piste.errors import PisteError
 from piste.version import __version__
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(up.up)
 app.command()(up.demo)
 app.command()(query.query)
+app.add_typer(registry.app, name="registry")
+app.add_typer(schemas.app, name="schemas")
 
 
 def _print_version(asked: bool) -> None:

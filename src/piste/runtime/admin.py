@@ -1,4 +1,4 @@
-"""The admin port: health, and how far each stage has got."""
+"""The admin port: health, how far each stage has got, and the schema registry."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,22 +7,27 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from piste.serving import Handler
 from piste.streams.embedded import EmbeddedStream
 
 
 class Admin(Collector):
-    def __init__(self, streams: Mapping[str, EmbeddedStream]) -> None:
+    def __init__(self, streams: Mapping[str, EmbeddedStream], registry: Handler) -> None:
+        self._registry = registry
         self._streams = streams
         self._metrics = CollectorRegistry()
         self._metrics.register(self)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.raw_path.startswith("/api"):
+            return await self._registry(request)
         if request.path == "/health":
             return web.Response(text="OK")
         if request.path == "/metrics":
             body = generate_latest(self._metrics)
             return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-        return web.Response(status=404, text="Not found. This port serves /health and /metrics.")
+        text = "Not found. This port serves /api, /health and /metrics."
+        return web.Response(status=404, text=text)
 
     def collect(self) -> Iterator[Metric]:
         records = CounterMetricFamily(

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import field_validator
+
 from piste import config
 from piste.collector.settings import CollectorSettings
 from piste.config import Settings
 from piste.lake.settings import LoaderSettings
+from piste.registry.settings import RegistrySettings
 from piste.streams.embedded import EmbeddedStream, StreamSettings
 
 STREAMS = ("raw", "enriched", "bad")
@@ -18,6 +21,22 @@ class UpSettings(Settings):
     collector: CollectorSettings = CollectorSettings()
     streams: StreamSettings = StreamSettings()
     loader: LoaderSettings = LoaderSettings()
+    registry: RegistrySettings = RegistrySettings()
+
+    @field_validator("registry")
+    @classmethod
+    def _suits_a_pipeline(cls, registry: RegistrySettings) -> RegistrySettings:
+        if registry.database.type == "dummy":
+            raise ValueError("the stages cannot share a dummy database; use sqlite or postgres")
+        if registry.repo_server.model_fields_set & {"interface", "port"}:
+            raise ValueError("it is served on --admin-port; remove repoServer's interface and port")
+        return registry
+
+    @property
+    def stopping_seconds(self) -> float:
+        """How long the two servers are meant to go on serving once they are told to stop."""
+        servers = (self.collector, self.registry)
+        return sum(server.pre_termination_period.total_seconds() for server in servers)
 
     @staticmethod
     def read(path: Path | None) -> "UpSettings":

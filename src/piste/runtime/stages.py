@@ -49,17 +49,22 @@ def loader(options: Options) -> Run:
 def admin(options: Options, listener: socket.socket) -> Run:
     import uvloop
 
+    from piste.registry.permissions import configured_super_key, make_super_key, read_super_key
+    from piste.registry.service import Registry
     from piste.runtime.admin import Admin
-    from piste.serving import serve
 
-    routes = Admin({name: options.open_stream(name) for name in STREAMS})
-    return lambda stop: uvloop.run(serve(routes.handle, listener, stop))
+    settings, data = options.settings.registry, options.data
+    super_key = configured_super_key(settings) or read_super_key(data) or make_super_key(data)
+    registry = Registry(settings, data, super_key)
+    routes = Admin({name: options.open_stream(name) for name in STREAMS}, registry.handle)
+    return lambda stop: uvloop.run(registry.serve(listener, stop, routes.handle))
 
 
 def _resolver(options: Options) -> "Resolver":
     from piste.iglu.settings import SchemaSettings, build_resolver
+    from piste.registry.source import Published
 
     cache = options.data / "iglu-central"
-    return build_resolver(
-        SchemaSettings(cache, options.schema_folders, options.resolver_file, options.offline)
-    )
+    folders, file = options.schema_folders, options.resolver_file
+    registry = Published(options.settings.registry.database, options.data)
+    return build_resolver(SchemaSettings(cache, folders, file, options.offline, registry))

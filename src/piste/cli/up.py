@@ -69,6 +69,7 @@ def _announce(collector: str, admin: str, data: Path) -> None:
         f"  Collector  {collector}\n"
         f"  Metrics    {admin}/metrics\n"
         f"  Lake       {data / 'lake'}\n"
-        f'  Try        piste query{where} "SELECT event_name, count(*) FROM events GROUP BY 1"',
+        f'  Try        piste query{where} "SELECT event_name, count(*) FROM events GROUP BY 1"\n'
+        f"  Schemas    piste schemas push DIR {admin}{where}",
         flush=True,
     )

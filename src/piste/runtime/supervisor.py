@@ -59,7 +59,7 @@ def run(options: Options, on_ready: Callable[[str, str], None]) -> None:
             time.sleep(2 * _TICK_SECONDS)
 
         log.info("Loading what has been accepted. Interrupt again to leave it for the next start.")
-        deadline = time.monotonic() + DRAIN_SECONDS
+        deadline = time.monotonic() + options.settings.stopping_seconds + DRAIN_SECONDS
         if _drain(children, lambda: len(signals) > 1 or time.monotonic() > deadline):
             log.info("Stopped. Every accepted event is in the lake.")
         else:

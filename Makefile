@@ -6,7 +6,7 @@ BIN := .venv/bin
 run: .venv/.run
 	$(BIN)/piste up $(ARGS)
 
-test: .venv/.dev trackers
+test: .venv/.dev trackers .venv/schemathesis/.installed
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev
@@ -23,6 +23,12 @@ trackers: $(if $(shell command -v npm),tests/trackers/node_modules/.installed)
 
 tests/trackers/node_modules/.installed: tests/trackers/package.json
 	cd tests/trackers && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	touch $@
+
+# In an environment of its own, because it needs an older jsonschema-rs than Piste does.
+.venv/schemathesis/.installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet schemathesis==4.32.5
 	touch $@
 
 pin: .venv/.dev

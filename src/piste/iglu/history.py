@@ -39,10 +39,12 @@ def column_break(schema: Schema, model: Sequence[Schema]) -> columns.BreakingCha
 def superseding(claims: Mapping[SchemaKey, Collection[SchemaKey]]) -> dict[SchemaKey, SchemaKey]:
     """From what each version says it supersedes, the version that stands in for each.
 
-    Clients follow one hop only, so a chain is collapsed to its end.
+    Clients follow one hop only, so a chain is collapsed to its highest end.
     """
     successors: dict[SchemaKey, SchemaKey] = {}
-    for key, superseded in sorted(claims.items()):
-        inherited = [old for old, successor in successors.items() if successor in superseded]
-        successors |= dict.fromkeys([*superseded, *inherited], key)
+    # From the highest down, so that each claimant's own successor is already settled.
+    for key in sorted(claims, reverse=True):
+        end = successors.get(key, key)
+        for superseded in claims[key]:
+            successors[superseded] = max(end, successors.get(superseded, end))
     return successors

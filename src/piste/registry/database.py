@@ -11,10 +11,11 @@ import fcntl
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Column, Connection, Integer, Table, Text
@@ -26,6 +27,9 @@ from piste.registry.settings import DatabaseSettings, folder_in
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+
+KeyStart = tuple[str | int, ...]
+"""The first parts of a primary key, or all of them."""
 
 _WAIT_SECONDS = 10
 _CONNECT_SECONDS = 3
@@ -133,10 +137,21 @@ class Database:
 
 
 def generation(connection: Connection) -> int:
-    return int(connection.execute(sa.select(_STATE.c.generation)).scalar_one())
+    return int(rows_under(connection, _STATE, ())[0].generation)
 
 
-def matching(table: Table, values: tuple[str | int, ...]) -> sa.ColumnElement[bool]:
+def rows_under(connection: Connection, table: Table, start: KeyStart) -> Sequence[sa.Row[Any]]:
+    values = {f"part_{number}": value for number, value in enumerate(start)}
+    return connection.execute(_select(table, tuple(values)), values).all()
+
+
+@cache
+def _select(table: Table, parameters: tuple[str, ...]) -> sa.Executable:
+    """Kept, because building a query takes longer than running it."""
+    return table.select().where(matching(table, tuple(map(sa.bindparam, parameters))))
+
+
+def matching(table: Table, values: tuple[object, ...]) -> sa.ColumnElement[bool]:
     """The rows whose primary key starts with these values."""
     pairs = zip(table.primary_key.columns, values, strict=False)
     return sa.and_(sa.true(), *(column == value for column, value in pairs))

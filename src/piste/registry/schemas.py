@@ -13,7 +13,7 @@ from piste.iglu.described import META, SUPERSEDED_BY, SUPERSEDES
 from piste.iglu.validator import Schema
 from piste.model import clock, jsontext
 from piste.model.schema_key import SchemaKey
-from piste.registry.database import SCHEMAS, generation, matching
+from piste.registry.database import SCHEMAS, KeyStart, generation, matching, rows_under
 
 _decode_lazily = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -57,10 +57,9 @@ def metadata(record: Stored | sa.Row[Any]) -> dict[str, Any]:
     }
 
 
-def find(connection: Connection, start: tuple[str | int, ...]) -> Iterator[Stored]:
+def find(connection: Connection, start: KeyStart) -> Iterator[Stored]:
     """The schemas whose key starts with these parts, in the order of their first publication."""
-    query = SCHEMAS.select().where(matching(SCHEMAS, start)).order_by(SCHEMAS.c.generation)
-    for row in connection.execute(query).all():
+    for row in sorted(rows_under(connection, SCHEMAS, start), key=lambda row: row.generation):
         yield Stored(
             SchemaKey(*row[: len(SchemaKey._fields)]),
             row.created_at,

@@ -5,7 +5,7 @@ import hmac
 import re
 from uuid import uuid4
 
-from piste.registry.database import KEYS, Database, matching
+from piste.registry.database import KEYS, Database, matching, rows_under
 from piste.registry.permissions import ANONYMOUS, EVERY_VENDOR, SUPER, Permission, parse_key
 from piste.registry.replies import RefusedError, Reply, json_reply, message
 from piste.registry.routing import SEGMENTS, Call, Route
@@ -19,8 +19,8 @@ def identify(database: Database, super_key: str | None, header: str | None) -> P
     if super_key and hmac.compare_digest(key, super_key):
         return SUPER
     with database.read() as connection:
-        row = connection.execute(KEYS.select().where(matching(KEYS, (_hash(key),)))).first()
-    return Permission(row.vendor, row.writes) if row else ANONYMOUS
+        rows = rows_under(connection, KEYS, (_hash(key),))
+    return Permission(rows[0].vendor, rows[0].writes) if rows else ANONYMOUS
 
 
 def generate_keys(call: Call) -> Reply:

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from piste.model import clock, jsontext
-from piste.registry.database import DRAFTS, matching
+from piste.registry.database import DRAFTS, matching, rows_under
 from piste.registry.replies import RefusedError, Reply, json_reply, message
 from piste.registry.routing import Call, Route
 from piste.registry.schemas import metadata
@@ -25,10 +25,10 @@ def list_drafts(call: Call) -> Reply:
 def get_draft(call: Call) -> Reply:
     """Get one draft. Needs a key for its vendor."""
     with call.database.read() as connection:
-        row = connection.execute(DRAFTS.select().where(matching(DRAFTS, _key(call)))).first()
-    if row is None or not call.permission.may_read(row.vendor):
+        rows = rows_under(connection, DRAFTS, _key(call))
+    if not rows or not call.permission.may_read(call.path["vendor"]):
         raise RefusedError(404, "The schema is not found")
-    return json_reply(_show(row))
+    return json_reply(_show(rows[0]))
 
 
 def put_draft(call: Call) -> Reply:

@@ -11,6 +11,7 @@ from piste.iglu.validator import Schema
 from piste.model import jsontext
 from piste.model.schema_key import SchemaKey
 from piste.registry import publishing, schemas, webhooks
+from piste.registry.database import KeyStart
 from piste.registry.replies import RefusedError, Reply, json_reply, message
 from piste.registry.routing import Call, Route
 from piste.registry.schemas import Stored
@@ -26,7 +27,7 @@ REPRESENTATIONS: dict[str, Callable[[Stored], Any]] = {
 def list_schemas(call: Call) -> Reply:
     """List the schemas that the key may read."""
     show = _representation(call, "uri")
-    start: tuple[str | int, ...] = tuple(call.path[p] for p in ("vendor", "name") if p in call.path)
+    start: KeyStart = tuple(call.path[p] for p in ("vendor", "name") if p in call.path)
     if "model" in call.path:
         start += ("jsonschema", int(call.path["model"]))
     with call.database.read() as connection:

@@ -58,8 +58,10 @@ def test_a_body_may_start_with_a_byte_order_mark(memory):
         ("(?=.*x)y", "a" * 90_000, "may only be 8192 characters"),
         ("^(?!a)", "a", "does not match"),
         ("^(?!a)", "b", None),
+        (r"(?i)^x[\w-.]+$", "Xa-.", None),
+        (r"(?i)^x[\w-.]+$", "X,", "does not match"),
     ],
-    ids=["nested", "exponential", "quadratic", "mismatch", "match"],
+    ids=["nested", "exponential", "quadratic", "mismatch", "match", "java", "java-mismatch"],
 )
 def test_no_pattern_stalls_validation(memory, pattern, text, problem):
     memory.publish(document(properties={"a": {"pattern": pattern}}))

@@ -127,6 +127,8 @@ def _adapt(schema: Any) -> Any:
     if schema.get("format") == "uuid" and isinstance(schema.get("allOf", []), list):
         # As a pattern, it is checked without a call back into Python.
         adapted["allOf"] = [*adapted.get("allOf", []), _UUID_CHECK]
+    if isinstance(schema.get("pattern"), str):
+        adapted["pattern"] = _from_java(schema["pattern"])
     if BACKTRACKS.search(str(schema.get("pattern"))) and isinstance(schema.get("allOf", []), list):
         guarded = {"anyOf": [_TOO_LONG, {"pattern": adapted.pop("pattern")}]}
         adapted["allOf"] = [*adapted.get("allOf", []), _SHORT_ENOUGH | guarded]
@@ -141,6 +143,12 @@ def _adapt(schema: Any) -> Any:
                 )
                 adapted[keyword] = allowed if null in allowed else [*allowed, null]
     return adapted
+
+
+def _from_java(pattern: str) -> str:
+    """Respell two common Java idioms that ECMAScript refuses: `[\\w-.]` and a leading `(?i)`."""
+    escaped = re.sub(r"(\\[wds])-(?!\])|\\.", lambda it: rf"{it[1]}\-" if it[1] else it[0], pattern)
+    return re.sub(r"^\(\?([ims]+)\)(.*)", r"(?\1:\2)", escaped, flags=re.DOTALL)
 
 
 def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:

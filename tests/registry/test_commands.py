@@ -1,8 +1,7 @@
 import json
 import re
-import shlex
 import stat
-import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from piste.cli.schemas import _key
 from piste.errors import PisteError
 from piste.iglu.described import key_in
 from piste.registry.permissions import make_super_key
-from support.pipeline import PISTE, Pipeline, wait_until
+from support.docs import ROOT, shell
+from support.pipeline import Pipeline, wait_until
 from support.registry import SUPER_KEY, Api, document, path_of
 from support.schemas import unstruct, uri
 
@@ -30,7 +30,7 @@ def test_lint_names_file_and_pointer(cli, tmp_path):
     save(tmp_path, document(properties={"id": TEXT}), ".json", "utf-8-sig", "\r\n")
     (tmp_path / "README.md").write_text("Not a schema.")
     assert cli("schemas", "lint", tmp_path)[0] == 1
-    assert cli("schemas", "lint", tmp_path, "--fail-on", "error")[0] == 0
+    assert cli("schemas", "lint", tmp_path / "com.acme/click/..", "--fail-on", "error")[0] == 0
     assert cli("schemas", "lint", tmp_path, "--skip-checks", "description,stringLength")[0] == 0
     assert cli("schemas", "lint", tmp_path, "--skip-schemas", uri("click"))[0] == 0
 
@@ -154,14 +154,11 @@ def test_piste_up_validates_with_a_new_schema_and_the_manual_is_true(tmp_path):
 
 def run_the_manual(folder, admin):
     """Run each `sh` block, and compare what it prints with a `text` block right after it."""
-    manual = (Path(__file__).parents[2] / "docs/registry.md").read_text()
+    manual = (ROOT / "docs/registry.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?", manual, re.DOTALL)
     assert len(blocks) > 3
     for script, expected in blocks:
-        if "# Runs until stopped" in script:
-            continue
-        prelude = f'piste() {{ {shlex.join(PISTE)} "$@"; }}\n'
-        script = prelude + script.replace("http://127.0.0.1:8081", admin)
-        result = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
-        assert result.returncode == 0, script + result.stdout + result.stderr
-        assert not expected or result.stdout == expected
+        if "# Runs until stopped" not in script:
+            local = script.replace("http://127.0.0.1:8081", admin)
+            output = shell(local, folder, Path(sys.executable).parent)
+            assert not expected or output == expected

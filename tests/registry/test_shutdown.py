@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 import urllib3
 
-from support.pipeline import wait_until
+from support.pipeline import Pipeline, wait_until
 from support.registry import SUPER_KEY, InProcess, document, path_of
 
 
@@ -79,3 +79,14 @@ def test_a_second_signal_cuts_the_period_short(tmp_path):
         wait_until(lambda: api.send("GET", "/meta/health").status == 503)
         api.process.terminate()
         assert api.process.wait(20) == -signal.SIGTERM
+
+
+def test_the_collector_stops_the_same_way(tmp_path):
+    (config := tmp_path / "piste.hocon").write_text(
+        'collector { preTerminationPeriod = "5 minutes", preTerminationUnhealthy = true }'
+    )
+    with Pipeline(tmp_path / "data", "--config", config) as pipeline:
+        pipeline.process.terminate()
+        wait_until(lambda: pipeline.request("GET", "/health").status == 503)
+        pipeline.http.clear()
+        assert pipeline.request("GET", "/i?e=pv").status == 200

@@ -1,5 +1,6 @@
 """`piste schemas lint`, `push`, `pull` and `diff`."""
 
+import re
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 _LOCAL_REGISTRY = "http://127.0.0.1:8081"
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of schemas.")]
-Url = Annotated[str, typer.Argument(metavar="[URL]", help="The registry.")]
+Url = Annotated[str, typer.Argument(metavar="URL", help="The registry.")]
 Key = Annotated[
-    str | None, typer.Argument(metavar="[KEY]", envvar="IGLU_API_KEY", help="An API key.")
+    str | None, typer.Argument(metavar="KEY", envvar="IGLU_API_KEY", help="An API key.")
 ]
 Data = Annotated[
     Path, typer.Option(metavar="DIR", help="Without KEY, use the super key that piste up put here.")
@@ -135,8 +136,6 @@ def _comparable(path: Path) -> Any:
 
 
 def _key(url: str, given: str | None, data: Path) -> str | None:
-    import re
-
     from piste.registry.permissions import read_super_key, require_key
 
     if given:

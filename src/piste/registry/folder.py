@@ -1,5 +1,6 @@
 """A folder of schema files: finding them, and checking each against its path and its siblings."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -106,7 +107,7 @@ def _read(path: Path, first_paths: dict[SchemaKey, Path]) -> SchemaFile:
         return SchemaFile(path, None, None, [Finding(Level.ERROR, "json", "/", problem)])
     faults = []
     if key := described.key_in(document):
-        if not path.absolute().as_posix().removesuffix(".json").endswith(f"/{key.path}"):
+        if not os.path.normpath(path.absolute()).removesuffix(".json").endswith(f"/{key.path}"):
             message = f"self says {key.path}; move the file there, or correct self"
             faults.append(Finding(Level.ERROR, "path", "/self", message))
         elif first_paths.setdefault(key, path) != path:

@@ -64,7 +64,8 @@ def test_no_acknowledged_event_is_lost_or_doubled_by_kills_under_load(tmp_path):
             assert pipeline.stop() == 0
 
     landed = pipeline.sql(
-        "SELECT event_id FROM events UNION ALL SELECT event_id FROM failures WHERE resolved_at IS NULL"
+        "SELECT event_id FROM events"
+        " UNION ALL SELECT event_id FROM failures WHERE resolved_at IS NULL"
     )
     assert sorted(event_id for (event_id,) in landed) == sorted(ledger)
     assert len(ledger) > 1000

@@ -49,8 +49,8 @@ def test_parameters_become_fields(enrich, parameters, fields):
     [
         *((name, value, name) for name, value in [
             ("vid", "1.0"), ("vid", "2147483648"), ("vid", "1_0"), ("tid", ""), ("se_va", "NaN"),
-            ("se_va", "1,5"), ("se_va", "1e999999999"), ("cookie", "true"), ("p", "fridge"), ("res", "1x"),
-            ("sid", "1"), ("dtm", "1e3"), ("cx", "!"), ("co", "[" * 99),
+            ("se_va", "1,5"), ("se_va", "1e999999999"), ("cookie", "true"), ("p", "fridge"),
+            ("res", "1x"), ("sid", "1"), ("dtm", "1e3"), ("cx", "!"), ("co", "[" * 99),
         ]),
         ("aid", "😀" * 128, "app_id"),
         ("cv", "", "v_collector"),

@@ -92,7 +92,8 @@ def test_reports_name_the_field_and_leave_out_its_value():
 
     assert sorted(report["message"] for report in Validator({"items": item}).reports(data)) == [
         "$[0].e: does not have a value in the enumeration [a, null]",
-        "$[0].extra: is not defined in the schema and the schema does not allow additional properties",
+        "$[0].extra: is not defined in the schema"
+        " and the schema does not allow additional properties",
         "$[0].id: is not a valid uuid",
         "$[0].must: is missing but it is required",
         "$[0].n: integer found, string expected",

@@ -21,7 +21,10 @@ def test_a_failure_says_what_was_wrong_and_keeps_its_payload(lake):
     publish(lake.registry, uri("cart"), {"price": {"type": "number"}})
     process(lake, get(co=CART, aid="shop", eid=EVENT_ID, uid="u", duid="d"))
 
-    columns = "failure_type, schema, path, message, app_id, event_id, user_id, domain_userid, collector_tstamp, resolved_at"
+    columns = (
+        "failure_type, schema, path, message, app_id, event_id, user_id, domain_userid,"
+        " collector_tstamp, resolved_at"
+    )
     assert lake.sql(f"SELECT {columns} FROM failures") == [
         (
             *("schema_violations", uri("cart"), "$.price", "string found, number expected"),

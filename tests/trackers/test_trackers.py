@@ -145,8 +145,8 @@ def test_the_browser_tracker(pipeline, tmp_path):
     ) == ("more", "#details")
     assert select(pipeline, "browser", "rated", RATING) == (4, "L-1", 19.9)
     assert pipeline.sql(
-        f"SELECT count(DISTINCT {page_id}), count(DISTINCT domain_sessionid), list(DISTINCT network_userid)"
-        " FROM events WHERE app_id = 'browser'"
+        f"SELECT count(DISTINCT {page_id}), count(DISTINCT domain_sessionid),"
+        " list(DISTINCT network_userid) FROM events WHERE app_id = 'browser'"
     ) == [(1, 1, [cookie])]
 
 

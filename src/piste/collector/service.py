@@ -54,6 +54,8 @@ class Collector:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         # Not the parsed URL: a sloppy client's `#` or `%` is part of its query.
         path, question_mark, query = request.raw_path.partition("?")
+        if not path.startswith("/"):  # The absolute form, as sent to a proxy.
+            path = request.rel_url.raw_path
         method = request.method
         posted = method == "POST"
         if not (posted or method in ("GET", "HEAD")) or not _is_tracking(path, posted):

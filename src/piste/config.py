@@ -65,6 +65,8 @@ def read_json(path: Path) -> Any:
         raise PisteError(
             f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct the file."
         ) from error
+    except (ValueError, RecursionError) as error:
+        raise PisteError(f"{path} nests too deep or has a huge number. Correct it.") from error
 
 
 def read_hocon(path: Path) -> dict[str, Any]:

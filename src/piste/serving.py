@@ -19,7 +19,7 @@ from piste.errors import PisteError
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 MAX_URL_BYTES = 32_768
-MAX_HEADER_BYTES = 16_384
+MAX_HEADER_BYTES = 32_768
 MAX_HEADERS = 128
 IDLE_TIMEOUT = timedelta(seconds=610)
 """Outlasts load balancers, so that they never reuse a closed connection."""

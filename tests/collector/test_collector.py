@@ -117,6 +117,7 @@ def test_a_cross_origin_post(collector):
         ("HEAD /ice.png", 200, 1),
         ("GET /com.acme/v1", 200, 1),
         ("GET http://collector/i?e=pv", 200, 1),
+        ("POST /com.acme/v1/", 200, 1),
         ("GET /health", 200, 0),
         ("GET /robots.txt", 200, 0),
         ("GET /r/tp2?u=https://elsewhere.example", 404, 0),

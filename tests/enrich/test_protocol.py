@@ -106,9 +106,9 @@ def test_an_encoded_query_parses_back(pairs):
 
 
 def test_a_sloppy_query_keeps_its_values():
-    assert parse_query('a=1&a=50%&b={"x"}|#y=z;c&=d&e=%E9') == {
+    assert parse_query('a=1&a=50%&b={"x"}|#y=z;c&c&=d&e=%E9') == {
         "a": "50%",
-        "b": '{"x"}|#y=z',
+        "b": '{"x"}|#y=z;c',
         "c": None,
         "e": "\ufffd",
     }
@@ -226,3 +226,32 @@ def test_any_parameters_give_one_event_or_one_explained_failure(
 
     assert len(good) + len(bad) == 1
     assert "generic_error" not in map(failure_type, bad)
+
+
+def test_a_semicolon_separates_a_pages_query_and_one_without_ampersands(enrich):
+    (event,), _ = enrich(record(querystring="e=pv;url=http://a/%3Fx=1%26y=2%3Butm_source=s"))
+
+    assert event["mkt_source"] == "s"
+
+
+def test_an_event_that_breaks_the_validator_or_enrich_itself_fails_alone(enrich, monkeypatch):
+    monkeypatch.setattr("piste.enrich.pipeline.split_url", lambda _: 1 / 0)
+    too_deep = json.loads("[" * 300 + "]" * 300)
+    body = "\ufeff".encode() + batch_body({}, {"uid": too_deep}, {"url": "x"}, {})
+    good, bad = enrich(record(path=TP2, body=body))
+
+    assert len(good) == 2
+    assert [*map(failure_type, bad)] == ["tracker_protocol_violations", "enrichment_failures"]
+
+
+def test_a_flood_of_faults_gives_a_short_report(enrich, tmp_path):
+    publish(tmp_path, uri("names"), items={"type": "string"})
+    _, (values, entities, events) = enrich(
+        get(co=contexts(entity(uri("names"), [1] * 50_000))),
+        get(co=contexts(*[entity(uri("absent"), 1)] * 500)),
+        post(*[{}] * 20_001),
+    )
+
+    assert len(values["data"]["failure"]["messages"][0]["error"]["dataReports"]) == 1
+    assert len(entities["data"]["failure"]["messages"]) == 20
+    assert "at most 20000" in events["data"]["failure"]["messages"][0]["expectation"]

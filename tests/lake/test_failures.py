@@ -114,3 +114,10 @@ def test_whatever_is_on_the_bad_stream_is_kept(lake):
     assert sorted(lake.column("bad_row", "failures")) == sorted(
         r.decode(errors="backslashreplace") for r in records
     )
+
+
+def test_an_event_that_lacks_a_refused_parameter_is_another_event(lake):
+    process(lake, get(eid=EVENT_ID, se_va="abc"))
+    process(lake, get(eid=EVENT_ID))
+
+    assert lake.column("resolved_at", "failures") == [None]

@@ -218,3 +218,24 @@ def test_schemas_without_properties(lake):
     assert lake.sql("SELECT COLUMNS('com_acme'), overflow FROM events") == [
         ([{"_schema_version": "1-0-0"}], ['{"a":1}'], None)
     ]
+
+
+def test_what_nests_too_deep_for_a_table_is_kept_as_json(lake):
+    schema, data = STRING, "x"
+    for _ in range(35):
+        schema = {"type": "object", "properties": {"a": {"type": "array", "items": schema}}}
+    for _ in range(10):
+        data = {"a": [data]}
+    publish(lake.registry, uri("cart"), **schema)
+    lake.load(contexts=contexts(entity(uri("cart"), data)))
+
+    assert lake.column(f"{CART}[1]{'.a[1]' * 8}") == ['{"a":[{"a":["x"]}]}']
+
+
+@pytest.mark.parametrize("text", ["[" * 3000, "1" * 5000, "{"], ids=len)
+def test_a_broken_earlier_version_does_not_stop_a_later_one(lake, text):
+    publish(lake.registry, uri("cart")).write_text(text)
+    publish(lake.registry, uri("cart", "1-0-1"), {"n": INTEGER})
+    lake.load(contexts=contexts(entity(uri("cart", "1-0-1"), {"n": 1})))
+
+    assert lake.column(f"{CART}[1].n") == [1]

@@ -132,7 +132,7 @@ async def run(
 def _is_tracking(path: str, posted: bool) -> bool:
     if path in _PIXEL_PATHS:
         return not posted
-    segments = path.split("/")
+    segments = path.removesuffix("/").split("/")
     return len(segments) == 3 and segments[1] not in ("", "r") and segments[2] != ""
 
 

@@ -65,6 +65,9 @@ class Enricher:
                 yield True, self._enrich_event(event, sent, request, position)
             except EventFailedError as error:
                 yield False, failure.event_row(error, request, sent, event)
+            except Exception as fault:  # Our own, perhaps, and still no reason to fail the others.
+                unexpected = EventFailedError(FailureType.ENRICHMENT, [_problem(repr(fault))])
+                yield False, failure.event_row(unexpected, request, sent, event)
 
     def _enrich_event(
         self, event: Event, sent: Parameters, request: Request, position: int
@@ -84,7 +87,7 @@ class Enricher:
             except ViolationError as violation:
                 problems.append(enrichment_problem(violation.message))
             except Exception as error:
-                problems.append(enrichment_problem({"error": f"{name}: {error!r}"[:512]}))
+                problems.append(_problem(f"{name}: {error!r}"))
         event.derived_contexts = sent_json.entities_text(derived)
 
         values = msgspec.structs.astuple(event)
@@ -100,6 +103,10 @@ class Enricher:
             return entity.text
         self._checker.check(entity.schema, entity.data)
         return entity
+
+
+def _problem(error: str) -> Json:
+    return enrichment_problem({"error": error[:512]})
 
 
 def _split_urls(event: Event, request: Request) -> Pairs:
@@ -123,7 +130,7 @@ def _split_urls(event: Event, request: Request) -> Pairs:
             event.page_urlquery,
             event.page_urlfragment,
         ) = parts
-    query = parse_query(event.page_urlquery) if event.page_urlquery else {}
+    query = parse_query(event.page_urlquery.replace(";", "&")) if event.page_urlquery else {}
     if linker := query.get("_sp"):
         user_id, _, rest = linker.partition(".")
         event.refr_domain_userid = clean(user_id)

@@ -17,6 +17,7 @@ _EVENT_ENVELOPE = snowplow_uri("unstruct_event", "1-0-0")
 _ENTITIES_ENVELOPE = snowplow_uri("contexts", "1-0-1")
 _VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
 
+_MAX_VIOLATIONS = 20
 _BASE64_PARAMETERS = ("cx", "ue_px")
 
 
@@ -93,6 +94,8 @@ def read_into(event: Event, parameters: Mapping[str, str], checker: Checker) -> 
                     _supersede(value, uri, superseded)
             except ViolationError as violation:
                 violations.append(violation.message)
+                if len(violations) >= _MAX_VIOLATIONS:
+                    break
         setattr(event, slot.field, slot.to_text(data))
         if (
             slot is _EVENT

@@ -32,9 +32,9 @@ def key_of(value: Any) -> SchemaKey:
 
 def require_model(value: Any, criterion: str) -> None:
     """Raise `ViolationError` unless `value` is self-describing and matches, say, `…/1-0-*`."""
-    key_of(value)
-    if not value["schema"].startswith(criterion[:-1]):
-        raise ViolationError({"schemaKey": value["schema"], "schemaCriterion": criterion})
+    uri = value.get("schema") if type(value) is dict and "data" in value else None
+    if type(uri) is not str or not uri.startswith(criterion[:-1]):
+        raise ViolationError({"schemaKey": key_of(value).uri, "schemaCriterion": criterion})
 
 
 class Checker:

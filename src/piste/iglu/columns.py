@@ -50,6 +50,8 @@ class Struct:
 
 Type = Scalar | Fixed | Array | Struct
 EMPTY = Struct({})
+MAX_NESTING = 16
+"""Structs and lists below this depth are kept as JSON: Arrow cannot open a much deeper table."""
 
 
 class BreakingChangeError(Exception):
@@ -85,7 +87,7 @@ def describe(column: Type) -> str:
 
 def column_type(schema: Schema) -> Type:
     """The type for one version of a schema, which must be valid draft 4."""
-    return _type(schema) or Scalar.JSON
+    return _within(_type(schema) or Scalar.JSON, MAX_NESTING)
 
 
 def merge(old: Type, new: Type, path: str = "$") -> Type:
@@ -127,6 +129,16 @@ def earlier_versions(resolver: Resolver, key: SchemaKey) -> Iterator[Found]:
             probe = probe.at(probe.revision + 1, 0)
         else:
             return
+
+
+def _within(column: Type, depth: int) -> Type:
+    if isinstance(column, Array):
+        return Array(_within(column.item, depth - 1)) if depth else Scalar.JSON
+    if isinstance(column, Struct):
+        fields = column.fields.items()
+        inner = ((name, Field(_within(f.type, depth - 1), f.properties)) for name, f in fields)
+        return Struct(dict(inner)) if depth else Scalar.JSON
+    return column
 
 
 def _type(schema: Schema) -> Type | None:
@@ -173,7 +185,7 @@ def _object(schema: Schema) -> Type:
     for name, inner in sorted(schema["properties"].items()):
         if first := fields.get(field_name(name)):
             fields[field_name(name)] = Field(first.type, (*first.properties, name))
-        elif (column := column_type(inner)) != EMPTY:
+        elif (column := _type(inner) or Scalar.JSON) != EMPTY:
             fields[field_name(name)] = Field(column, (name,))
     return Struct(dict(sorted(fields.items())))
 

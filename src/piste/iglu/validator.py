@@ -9,12 +9,14 @@ from typing import Any
 
 import jsonschema_rs
 
+from piste.model import jsontext
 from piste.model.event import UUID_PATTERN
 
 Schema = dict[str, Any]
 
 _UUID_CHECK = {"pattern": f"^{UUID_PATTERN}$"}
 _MAX_REPORTS = 20
+_FULLY_REPORTED_BYTES = 20_000
 
 # Only look-around and back-references backtrack; other patterns match in linear time. A search
 # that backtracks may rescan its text at each step, so both steps and text are bounded.
@@ -86,14 +88,24 @@ class Validator:
             )
         except jsonschema_rs.ValidationError as error:
             raise InvalidSchemaError(_path(error.instance_path), error.message) from error
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
+        except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
             raise InvalidSchemaError("$", str(error)) from error
         self.is_valid = self._compiled.is_valid
 
     def reports(self, data: Any) -> list[dict[str, Any]]:
         """Why `data` is invalid, as a bad row's `dataReports`."""
-        every = (report for error in self._compiled.iter_errors(data) for report in _report(error))
+        every = (report for error in self._errors(data) for report in _report(error))
         return list(islice(every, _MAX_REPORTS))
+
+    def _errors(self, data: Any) -> Iterator[jsonschema_rs.ValidationError]:
+        # The library builds every error before it yields one, which for a large value is gigabytes.
+        if len(jsontext.encode(data)) <= _FULLY_REPORTED_BYTES:
+            yield from self._compiled.iter_errors(data)
+            return
+        try:
+            self._compiled.validate(data)
+        except jsonschema_rs.ValidationError as first:
+            yield first
 
 
 def _allow_anything(uri: str) -> Schema:

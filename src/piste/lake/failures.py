@@ -109,6 +109,8 @@ def _read(record: bytes, row: Json) -> tuple[bytes, bytes]:
     # An event is the same event when its tracker retries, or when it fails for another reason.
     sent = sorted(pair for pair in parameters.items() if pair[0] != "stm")
     identity = [row["event_id"], sent] if _UUID.fullmatch(row["event_id"] or "") else payload
+    if cause.path in parameters:  # A refused parameter is missing from the event, and so its key.
+        return jsontext.encode(identity), b""
     fields = ("" if event.get(name) is None else clean(str(event[name])) for name in FIELDS)
     return jsontext.encode(identity), "\t".join(fields).encode()
 

@@ -42,7 +42,7 @@ def decode(text: bytes, *, deep: bool = False) -> Any:
         except ValueError:
             # JavaScript cuts strings by UTF-16 unit. Half an emoji must not cost the event.
             text = _SURROGATES.sub(lambda match: b"?" if match[1] else match[0], text)
-            value = _decode(text.decode(errors="replace"))
+            value = _decode(text.decode("utf-8-sig", errors="replace"))
         if deep or text.count(b"{") + text.count(b"[") <= MAX_DEPTH or _is_shallow(value):
             return value
     except RecursionError:

@@ -11,6 +11,8 @@ from piste.model import jsontext
 from piste.model.bad_row import FailureType, Json, bad_input
 from piste.model.schema_key import Entity, snowplow_uri
 
+MAX_EVENTS = 20_000
+
 _PAYLOAD_DATA = snowplow_uri("payload_data", "1-0-*")
 _URI_REDIRECT = snowplow_uri("uri_redirect", "1-0-0")
 
@@ -42,14 +44,20 @@ def batch(request: Request, checker: Checker) -> Iterator[Parameters | Refusal]:
         yield _violation(violation.message)
         return
 
+    if len(events) > MAX_EVENTS:
+        yield _violation(bad_input("body", None, f"may hold at most {MAX_EVENTS} events"))
+        return
     for event in events:
         try:
             checker.check(uri, [event])
         except ViolationError as violation:
-            alone = jsontext.encode(Entity(uri, [event]))
-            yield Refusal(FailureType.TRACKER_PROTOCOL, violation.message, alone)
+            message = violation.message
+        except ValueError:  # Nested deeper than the validator will go.
+            message = bad_input("body", None, "an event's values must be strings")
         else:
             yield event | overrides if overrides else event
+            continue
+        yield Refusal(FailureType.TRACKER_PROTOCOL, message, jsontext.encode(Entity(uri, [event])))
 
 
 def redirect(request: Request, checker: Checker) -> Iterator[Parameters | Refusal]:

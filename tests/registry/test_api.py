@@ -246,3 +246,8 @@ def test_meta_routes(api, database):
         "key": ["CREATE", "DELETE"],
     }
     assert refusal(api.get("/debug")) == (404, "The endpoint does not exist")
+
+
+def test_a_name_has_one_visibility_in_all_formats(api):
+    api.publish(document())
+    assert api.call("PUT", "/schemas/com.acme/click/avro/1-0-0?isPublic=true", {})[0] == 409

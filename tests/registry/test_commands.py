@@ -1,8 +1,10 @@
 import json
 import re
+import sqlite3
 import stat
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -106,6 +108,16 @@ def test_pull_then_push_moves_a_whole_registry(cli, tmp_path, start):
     for key in (SUPER_KEY, None):
         assert new.get("/schemas?repr=canonical", key) == old.get("/schemas?repr=canonical", key)
     assert new.get("/schemas", None) == (200, [uri("open")])
+
+
+def test_moving_never_makes_a_private_version_public(cli, tmp_path, start):
+    old, new, folder = start("old"), start("new"), tmp_path / "pulled"
+    old.publish(document(), document("1-0-1"))
+    with closing(sqlite3.connect(tmp_path / "old/registry/registry.sqlite")) as db, db:
+        db.execute("UPDATE piste_schemas SET is_public = 1 WHERE addition = 0")
+    assert "com.acme/click has both" in cli("schemas", "pull", folder, old.url, SUPER_KEY)[1]
+    assert cli("schemas", "push", folder, new.url, SUPER_KEY)[0] == 0
+    assert new.get("/schemas", None) == (200, [])
 
 
 def test_push_restores_a_link_that_only_the_superseded_version_records(cli, tmp_path, memory):

@@ -1,6 +1,6 @@
 """Whether a valid schema may join the versions that are already published."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from piste.iglu import described, history
@@ -30,7 +30,7 @@ def publish(database: Database, upload: Upload, *, patches_allowed: bool) -> boo
     key = upload.key
     with database.write() as connection:
         versions = schemas.versions_of(connection, key)
-        _check_visibility(upload, versions)
+        _check_visibility(upload, schemas.find(connection, (key.vendor, key.name)))
         if key in versions and not patches_allowed:
             raise RefusedError(409, "Schema already exists", hint="Publish it as a new version.")
         _check_order(key, versions)
@@ -45,8 +45,8 @@ def publish(database: Database, upload: Upload, *, patches_allowed: bool) -> boo
     return key in versions
 
 
-def _check_visibility(upload: Upload, versions: Versions) -> None:
-    if any(it.is_public != upload.public for key, it in versions.items() if key != upload.key):
+def _check_visibility(upload: Upload, namesakes: Iterable[Stored]) -> None:
+    if any(it.is_public != upload.public for it in namesakes if it.key != upload.key):
         wanted, present = ("public", "private") if upload.public else ("private", "public")
         raise RefusedError(
             409,

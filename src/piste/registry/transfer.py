@@ -37,6 +37,12 @@ class Outcome(NamedTuple):
     reasons: tuple[str, ...] = ()
 
 
+class Pulled(NamedTuple):
+    schemas: int
+    partly_public: list[str]
+    """Names that an old Iglu Server let have both public and private versions. Kept private."""
+
+
 def push(folder: Path, client: Client, *, public: bool, force: bool) -> Iterator[Outcome]:
     """Publish in version order, leaving alone what is already there."""
     files, public_names = read_folder(folder), _read_visibility(root_of(folder))
@@ -64,18 +70,19 @@ def push(folder: Path, client: Client, *, public: bool, force: bool) -> Iterator
             yield Outcome(Result.REFUSED, str(file.path), _reasons(status, answer))
 
 
-def pull(folder: Path, client: Client) -> int:
-    """Write every readable schema, and which of them are public. Returns how many there are."""
+def pull(folder: Path, client: Client) -> Pulled:
+    """Write every readable schema, and which of them are public."""
     client.check_key()
     documents, public_uris = client.schemas(), client.public_uris()
     root = root_of(folder)
-    public_names = _read_visibility(root) - set(map(_name, documents))
-    public_names |= {_name(key) for key in documents if key.uri in public_uris}
+    public = {_name(key) for key in documents if key.uri in public_uris}
+    private = {_name(key) for key in documents if key.uri not in public_uris}
+    public_names = (_read_visibility(root) | public) - private
     for key, document in documents.items():
         suffixed = root / f"{key.path}.json"
         _write(suffixed if suffixed.is_file() else root / key.path, document)
     _write(root / VISIBILITY_FILE, sorted(public_names))
-    return len(documents)
+    return Pulled(len(documents), sorted(public & private))
 
 
 def _to_upload(file: SchemaFile, key: SchemaKey, files: list[SchemaFile]) -> Schema:

@@ -56,6 +56,19 @@ def test_lint_names_file_and_pointer(cli, tmp_path):
         assert line in output
 
 
+def test_no_version_is_left_out_in_silence(cli, tmp_path, memory):
+    avro = document() | {"self": document()["self"] | {"format": "avro"}}
+    save(tmp_path, avro).with_name("2-0-0").write_text('{"type": "record"}')
+    save(tmp_path, document(), ".JSON").with_name("1").write_text(json.dumps([uri("click")]))
+    misnamed = save(tmp_path, document("1-0-1"), ".txt")
+    unusable = save(tmp_path, document("1-0-2", default=float("nan")))
+    code, output = cli("schemas", "push", tmp_path, memory.url, SUPER_KEY)
+    assert code == 1
+    assert f"refused {misnamed}\n  /self: self says com.acme/click/jsonschema/1-0-1;" in output
+    assert f"refused {unusable}\n  /: line 11: not usable JSON" in output
+    assert output.endswith("2 created, 0 updated, 0 unchanged, 2 refused\n")
+
+
 def test_mistakes_in_arguments_are_explained(cli, tmp_path, memory):
     save(tmp_path / "good", document())
     unknown = SUPER_KEY.replace("5", "6")

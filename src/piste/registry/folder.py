@@ -22,6 +22,7 @@ BREAKING_CHANGE = "breakingChange"
 SKIPPABLE = (*ADVICE, UNKNOWN_KEYWORD, *FORCEABLE, BREAKING_CHANGE)
 
 _OTHER_FORMATS = ("avro", "thrift")
+_VERSION = r"\d+([-._]\d+)+"
 _MAX_DEPTH = 100  # The most that a registry can be set to accept.
 
 
@@ -40,12 +41,15 @@ def root_of(folder: Path) -> Path:
 
 
 def read_schema(path: Path) -> Any:
+    text = config.read_text(path).encode()
     try:
         document = config.read_json(path)
         # Python's parser also takes NaN, and any depth that its stack can bear.
-        jsontext.decode_within(config.read_text(path).encode(), _MAX_DEPTH)
+        jsontext.decode_within(text, _MAX_DEPTH)
     except (ValueError, RecursionError) as error:
-        raise PisteError(f"{path}: not usable JSON ({error}). Correct the file.") from error
+        reason, _, byte = str(error).partition(" (byte ")
+        line = f", line {len(text[: int(byte.rstrip(')')) + 1].splitlines())}" if byte else ""
+        raise PisteError(f"{path}{line}: not usable JSON ({reason}). Correct the file.") from error
     return document
 
 
@@ -92,11 +96,14 @@ def _history(
 
 
 def _is_schema(path: Path, root: Path) -> bool:
-    """Leaves out hidden files, notes, other formats, and a static registry's lists of versions."""
-    hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-    if hidden or not path.is_file() or path.parent.name in _OTHER_FORMATS:
+    """Leaves out hidden files, notes, other languages, and a static registry's version lists."""
+    if any(part.startswith(".") for part in path.relative_to(root).parts) or not path.is_file():
         return False
-    return path.suffix == ".json" or bool(re.fullmatch(r"\d+([-._]\d+)+", path.name))
+    if path.parent.name in _OTHER_FORMATS:
+        return described.META.encode() in path.read_bytes()
+    # A misnamed version, such as 1-0-0.txt, is kept so that it is reported.
+    misnamed = path.parent.name == "jsonschema" and re.fullmatch(rf"v?{_VERSION}\.?\w*", path.name)
+    return path.suffix.lower() == ".json" or bool(misnamed or re.fullmatch(_VERSION, path.name))
 
 
 def _read(path: Path, first_paths: dict[SchemaKey, Path]) -> SchemaFile:
@@ -107,7 +114,8 @@ def _read(path: Path, first_paths: dict[SchemaKey, Path]) -> SchemaFile:
         return SchemaFile(path, None, None, [Finding(Level.ERROR, "json", "/", problem)])
     faults = []
     if key := described.key_in(document):
-        if not os.path.normpath(path.absolute()).removesuffix(".json").endswith(f"/{key.path}"):
+        place = re.sub(r"(?i)\.json$", "", os.path.normpath(path.absolute()))
+        if not place.endswith(f"/{key.path}"):
             message = f"self says {key.path}; move the file there, or correct self"
             faults.append(Finding(Level.ERROR, "path", "/self", message))
         elif first_paths.setdefault(key, path) != path:

@@ -165,10 +165,11 @@ def test_an_iglu_server_file_is_read(tmp_path, monkeypatch, caplog):
     file = tmp_path / "iglu.hocon"
     file.write_text(
         """
+        repoServer.port = 8090
         iglu {
           repoServer { interface = "0.0.0.0", idleTimeout = 2 minutes, threadPool = "cached" }
           database {
-            host = db, dbname = iglu, username = me, password = 1234
+            host = db, dbname = iglu, username = me, password = "1234"
             pool { type = "hikari", maximumPoolSize = 7 }
           }
           superApiKey = ${?IGLU_SUPER_API_KEY}
@@ -182,6 +183,7 @@ def test_an_iglu_server_file_is_read(tmp_path, monkeypatch, caplog):
     assert (settings.database.type, settings.database.max_pool_size) == ("postgres", 7)
     assert settings.database.password.get_secret_value() == "1234"
     assert settings.super_api_key.get_secret_value() == SUPER_KEY
+    assert settings.repo_server.port == 8090
     assert settings.pre_termination_period.total_seconds() == 300
     assert settings.repo_server.idle_timeout.total_seconds() == 120
     assert "debug, repoServer.threadPool, database.pool" in caplog.text
@@ -192,6 +194,7 @@ def test_an_iglu_server_file_is_read(tmp_path, monkeypatch, caplog):
     [
         (RegistrySettings.read, "patchesAlowed = true", "Did you mean patchesAllowed"),
         (RegistrySettings.read, "database.type = postgres", "needs host, dbname, username"),
+        (RegistrySettings.read, "database.password = 007", "password: put it in double quotes"),
         (UpSettings.read, "registry.database.type = dummy", "cannot share"),
         (UpSettings.read, "registry.repoServer.port = 1", "--admin-port"),
     ],

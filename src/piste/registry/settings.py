@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from piste import config
 from piste.config import Duration, Settings
@@ -42,11 +42,16 @@ class DatabaseSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _as_iglu_server_reads_it(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        # HOCON reads an unquoted password of digits as a number.
-        password = {"password": str(values["password"])} if values.get("password") else {}
-        return ({"type": "postgres"} if "host" in values else {}) | values | password
+        has_host = isinstance(values, dict) and "host" in values
+        return {"type": "postgres"} | values if has_host else values
+
+    @field_validator("dbname", "username", "password", mode="before")
+    @classmethod
+    def _is_quoted(cls, value: Any) -> Any:
+        # The spelling is lost by now: 007 has become 7.
+        if isinstance(value, int | float):
+            raise ValueError("put it in double quotes, or it is not read as text")
+        return value
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -100,7 +105,7 @@ class RegistrySettings(ShutdownSettings):
         values = config.read_hocon(path) if path else {}
         if isinstance(values.get("iglu"), dict):
             wrapped = values.pop("iglu")
-            values |= wrapped
+            values = _merged(values, wrapped)
         _keep_pool_size(values.get("database"))
         if unused := [key for key in _WITHOUT_EFFECT if _remove(values, key)]:
             log.info("%s: these have no effect in Piste: %s.", path, ", ".join(unused))
@@ -110,6 +115,12 @@ class RegistrySettings(ShutdownSettings):
 def folder_in(data: Path) -> Path:
     """Where the registry keeps its files in a data folder."""
     return data / "registry"
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
 
 
 def _keep_pool_size(database: Any) -> None:

@@ -17,6 +17,7 @@ from piste.errors import PisteError
 from piste.iglu.sources import Registry as HttpSource
 from piste.iglu.sources import UnreachableError
 from piste.model.schema_key import SchemaKey
+from piste.registry import webhooks
 from piste.registry.cache import Answers
 from piste.registry.settings import DatabaseSettings, RegistrySettings
 from piste.registry.source import Published
@@ -126,13 +127,28 @@ def test_keys_survive_a_restart_but_are_not_on_disk(start, tmp_path):
     assert start().get(path_of(), keys[0]) == (200, document())
 
 
-def test_an_answer_read_before_a_write_is_not_kept():
-    answers, question, asked_at = Answers(), ("/a", None), time.monotonic()
-    answers.forget()
+def test_an_answer_read_before_a_write_is_not_served():
+    answers, question = Answers(), ("/a", None)
+    asked_at, written_at = time.monotonic(), time.monotonic()
     answers.keep(question, b"old", 1, asked_at)
-    assert answers.get(question) is None
+    assert answers.get(question, written_at) is None
     answers.keep(question, b"new", 2, time.monotonic())
-    assert answers.get(question) == b"new"
+    assert answers.get(question, written_at) == b"new"
+
+
+def test_a_webhook_that_fetches_a_patch_gets_the_patch(start, monkeypatch):
+    api, seen = start(patchesAllowed=True), []
+    monkeypatch.setattr(webhooks, "announce", lambda *_: seen.append(api.get(path_of())[1]))
+    api.publish(document())
+    api.get(path_of())
+    api.post(document(title="patched"))
+    assert seen == [document(), document(title="patched")]
+
+
+def test_shared_caches_are_told_that_answers_depend_on_the_key(memory):
+    memory.publish(document())
+    for path in ("/schemas", path_of(), path_of()):
+        assert memory.send("GET", path).headers["Vary"] == "apikey"
 
 
 def test_an_outage_is_a_503_and_passes(start, postgres, postgres_server, tmp_path):

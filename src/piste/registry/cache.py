@@ -21,28 +21,19 @@ class Answers:
         self._bodies: dict[Question, bytes] = {}
         self._size = 0
         self._generation = -1
-        self._trusted_until = 0.0
-        self._written_at = 0.0
+        self._seen_at = 0.0
 
-    def get(self, question: Question) -> bytes | None:
-        return self._bodies.get(question) if monotonic() < self._trusted_until else None
+    def get(self, question: Question, written_at: float) -> bytes | None:
+        """`written_at` is when this process last wrote to the database."""
+        trusted = written_at < self._seen_at and monotonic() < self._seen_at + TRUST_SECONDS
+        return self._bodies.get(question) if trusted else None
 
     def keep(self, question: Question, body: bytes, generation: int, asked_at: float) -> None:
         """`asked_at` is from before `generation` was read, and `body` from after."""
-        if asked_at <= self._written_at:
-            return
         if generation != self._generation or self._size > _MAX_BYTES:
-            self._clear()
-        self._generation, self._trusted_until = generation, asked_at + TRUST_SECONDS
+            self._bodies.clear()
+            self._size = 0
+        self._generation, self._seen_at = generation, asked_at
         if question not in self._bodies:
             self._bodies[question] = body
             self._size += len(body) + len(question[0]) + _ENTRY_OVERHEAD_BYTES
-
-    def forget(self) -> None:
-        """Call after a write. Answers that were being read meanwhile are dropped too."""
-        self._clear()
-        self._written_at = monotonic()
-
-    def _clear(self) -> None:
-        self._bodies.clear()
-        self._size = 0

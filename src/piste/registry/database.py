@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import sqlalchemy as sa
@@ -80,6 +81,7 @@ class Database:
 
     def __init__(self, settings: DatabaseSettings, data: Path) -> None:
         """Connect, and create the tables if they are not there."""
+        self.written_at = 0.0
         file = settings.path or folder_in(data) / "registry.sqlite"
         try:
             if settings.type == "postgres":
@@ -115,6 +117,7 @@ class Database:
         with self.read() as connection, connection.begin():
             connection.execute(_STATE.update().values(generation=_STATE.c.generation + 1))
             yield connection
+        self.written_at = monotonic()
 
     def close(self) -> None:
         self._engine.dispose()

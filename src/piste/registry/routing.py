@@ -91,10 +91,6 @@ class Route:
     body: str | None = None
     cached: bool = False
 
-    @property
-    def writes(self) -> bool:
-        return self.method != "GET" and "/validate/" not in self.template
-
     @cached_property
     def pattern(self) -> re.Pattern[str]:
         groups = {name: f"(?P<{name}>{pattern})" for name, pattern in SEGMENTS.items()}

@@ -43,7 +43,11 @@ class Registry:
         self._database = Database(settings.database, data)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._answers = Answers()
-        self._headers = {"Access-Control-Allow-Origin": "*", "Content-Type": "application/json"}
+        self._headers = {
+            "Access-Control-Allow-Origin": "*",
+            "Content-Type": "application/json",
+            "Vary": "apikey",  # Or a shared cache could hand a private schema to anyone.
+        }
         if (hsts := settings.repo_server.hsts).enable:
             seconds = int(hsts.max_age.total_seconds())
             self._headers["Strict-Transport-Security"] = f"max-age={seconds}; includeSubDomains"
@@ -67,7 +71,8 @@ class Registry:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         question = request.raw_path, request.headers.get("apikey")
-        if request.method == "GET" and (body := self._answers.get(question)):
+        written_at = self._database.written_at
+        if request.method == "GET" and (body := self._answers.get(question, written_at)):
             return web.Response(body=body, headers=self._headers)
         if request.method == "OPTIONS":
             return web.Response(headers=self._headers | _PREFLIGHT)
@@ -106,10 +111,7 @@ class Registry:
             seen, reply = await self._in_thread(lambda: (self._generation(), run()))
             self._answers.keep((target, key), reply.body, seen, asked_at)
             return reply
-        reply = await self._in_thread(run)
-        if route.writes:
-            self._answers.forget()
-        return reply
+        return await self._in_thread(run)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))

@@ -94,6 +94,21 @@ def test_advice(bad, good, check):
     assert (check, "") not in {finding[1:] for finding in found(good)}
 
 
+@pytest.mark.parametrize(
+    ("inner", "faults"),
+    [
+        ({"pattern": "^a+$"}, set()),
+        ({"pattern": "("}, {("regex", "/shared/x/items/pattern")}),
+        ({"pattern": "(?=.*x)y"}, {("backtrackingRef", "/shared/x/items/pattern")}),
+        ({"$ref": "#/shared/x/items"}, {("ref", "/shared/x/items/$ref")}),
+        ({"$ref": "https://schemas.invalid/a"}, {("remoteRef", "/shared/x/items/$ref")}),
+        ({"type": 12345}, {("ref", "/$ref")}),
+    ],
+)
+def test_a_schema_is_checked_wherever_a_ref_finds_it(inner, faults):
+    assert errors({"$ref": "#/shared/x"}, shared={"x": {"items": inner}}) == faults
+
+
 def test_schemas_that_would_take_exponential_time_are_refused():
     doubling = {str(n): {"allOf": [{"$ref": f"#/definitions/{n + 1}"}] * 2} for n in range(60)}
     assert errors({"$ref": "#/definitions/0"}, definitions=doubling | {"60": {}}) == {

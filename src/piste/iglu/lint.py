@@ -9,15 +9,12 @@ from piste.iglu import described
 from piste.iglu.described import META, SUPERSEDES
 from piste.iglu.findings import EVERYWHERE, Finding, Level, pointer_to, walk
 from piste.iglu.linters import run_linters
-from piste.iglu.usable import check_usable
+from piste.iglu.usable import META_SCHEMA, check_usable
 from piste.iglu.validator import Schema
 from piste.model.schema_key import SchemaKey
 
 UNKNOWN_KEYWORD = "unknownKeyword"
 
-_DRAFT_4 = jsonschema_rs.Draft4Validator(
-    {"$ref": "http://json-schema.org/draft-04/schema#"}, validate_formats=False
-)
 _KNOWN_KEYWORDS = {
     *EVERYWHERE,
     *("id", "title", "description", "default", "type", "enum", "format", "pattern", "required"),
@@ -40,7 +37,7 @@ def lint(document: Any) -> list[Finding]:
 
 def is_sound(body: Schema) -> bool:
     """Whether a schema is valid draft 4, and so can be compared with another."""
-    return _DRAFT_4.is_valid(body)
+    return META_SCHEMA.is_valid(body)
 
 
 def _syntax_error(pointer: str, message: str) -> Finding:
@@ -67,7 +64,7 @@ def _are_versions(key: SchemaKey, listed: object) -> bool:
 
 
 def _draft_4(body: Schema) -> Iterator[Finding]:
-    for error in map(_innermost, _DRAFT_4.iter_errors(body)):
+    for error in map(_innermost, META_SCHEMA.iter_errors(body)):
         message = error.message
         if "type" in error.instance_path[-2:] and error.kind.name in ("anyOf", "enum"):
             message = f"{error.instance} is not a type; the types are {_TYPES}"

@@ -41,6 +41,7 @@ def test_lint_names_file_and_pointer(cli, tmp_path):
     moved = save(tmp_path, document(name="moved")).rename(gap.with_name("7-0-0"))
     twice = save(tmp_path, document(name="twice"), ".json")
     save(tmp_path, document(name="twice"))
+    early = save(tmp_path, document(name="early", **{"$supersedes": ["1-0-1"]}))
     (broken := gap.with_name("8-0-0")).write_text('{\n"a": 1,\n}')
     code, output = cli("schemas", "lint", tmp_path, "--fail-on", "error")
     assert code == 1
@@ -51,7 +52,8 @@ def test_lint_names_file_and_pointer(cli, tmp_path):
         f"{moved}: ERROR /self: self says com.acme/moved/jsonschema/1-0-0",
         f"{twice}: ERROR /self: ",
         f"{broken}: ERROR /: line ",
-        "6 ERROR",
+        f"{early}: ERROR /$supersedes: Superseded schema version(s) do not exist",
+        "7 ERROR",
     ):
         assert line in output
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from piste.iglu import columns
+from piste.iglu import columns, described
 from piste.iglu.validator import Schema
 from piste.model.schema_key import SchemaKey
 
@@ -33,6 +33,18 @@ def column_break(schema: Schema, model: Sequence[Schema]) -> columns.BreakingCha
             columns.merge(shared, columns.column_type(schema))
         except columns.BreakingChangeError as error:
             return error
+    return None
+
+
+def superseding_fault(
+    key: SchemaKey, schema: Schema, versions: Collection[SchemaKey]
+) -> str | None:
+    """Why `schema` may not supersede the versions that it lists, in Iglu Server's words."""
+    listed = [described.with_version(key, it) for it in schema.get(described.SUPERSEDES, [])]
+    if any(other not in versions for other in listed):
+        return "Superseded schema version(s) do not exist"
+    if any(other and other >= key for other in listed):
+        return "Superseded schema version(s) must be below the superseding version"
     return None
 
 

@@ -12,7 +12,7 @@ from piste import config
 from piste.errors import PisteError
 from piste.iglu import described, history
 from piste.iglu.findings import Finding, Level
-from piste.iglu.lint import UNKNOWN_KEYWORD, is_sound, lint
+from piste.iglu.lint import UNKNOWN_KEYWORD, lint
 from piste.iglu.linters import ADVICE
 from piste.iglu.usable import FORCEABLE
 from piste.model import jsontext
@@ -75,7 +75,7 @@ def lint_folder(folder: Path) -> Iterator[tuple[SchemaFile, list[Finding]]]:
         unreadable = file.document is None and file.faults
         findings = [] if unreadable else lint(file.document)
         if (key := file.key) and folder.is_dir():
-            usable = is_sound(file.document) and all(it.check != "complexity" for it in findings)
+            usable = all(it.check not in ("syntax", "complexity") for it in findings)
             versions = earlier[key[:3]]
             versions[key] = file.document if usable else None
             findings = [*_history(key, versions, keys), *findings]
@@ -88,6 +88,8 @@ def _history(
     if needed := history.missing_predecessor(key, versions):
         message = f"{needed.version} is missing; add it, or renumber this version"
         yield Finding(Level.ERROR, "versionGap", "/self/version", message)
+    if versions[key] and (fault := history.superseding_fault(key, versions[key], keys)):
+        yield Finding(Level.ERROR, "supersedes", f"/{described.SUPERSEDES}", fault)
     model = [it for other, it in versions.items() if it and key.at(0, 0) <= other < key]
     if versions[key] and (broken := history.column_break(versions[key], model)):
         instead = history.next_model([other for other in keys if other[:3] == key[:3]])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from piste.iglu import described, history
+from piste.iglu import history
 from piste.iglu.described import SUPERSEDES
 from piste.iglu.validator import Schema
 from piste.model.schema_key import SchemaKey
@@ -70,13 +70,8 @@ def _check_order(key: SchemaKey, versions: Versions) -> None:
 
 
 def _check_superseded(upload: Upload, versions: Versions) -> None:
-    listed = [described.with_version(upload.key, it) for it in upload.schema.get(SUPERSEDES, [])]
-    if any(key not in versions for key in listed):
-        raise RefusedError(409, "Superseded schema version(s) do not exist")
-    if any(key and key >= upload.key for key in listed):
-        raise RefusedError(
-            409, "Superseded schema version(s) must be below the superseding version"
-        )
+    if fault := history.superseding_fault(upload.key, upload.schema, versions):
+        raise RefusedError(409, fault)
 
 
 def _check_column(upload: Upload, versions: Versions) -> None:

@@ -8,7 +8,6 @@ from piste.iglu.columns import (
     BreakingChangeError,
     Fixed,
     Scalar,
-    column_suffix,
     column_type,
     field_name,
     merge,
@@ -26,7 +25,7 @@ def test_names():
     key = SchemaKey("com.my-co", "myHTTPEvent-Name", "jsonschema", 2, 0, 1)
     names = ["myHTTPCode", "2fa", "a.b c", "user_ID", "größe", ""]
 
-    assert column_suffix(key) == "com_my_co_my_httpevent_name_2"
+    assert key.column_suffix == "com_my_co_my_httpevent_name_2"
     assert [*map(field_name, names)] == ["my_http_code", "_2fa", "a_b_c", "user_id", "gr__e", "_"]
 
 

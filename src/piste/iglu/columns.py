@@ -60,12 +60,6 @@ class BreakingChangeError(Exception):
         self.path = path
 
 
-def column_suffix(key: SchemaKey) -> str:
-    """What follows `contexts_` or `unstruct_event_`."""
-    name = re.sub(r"(?<=[^A-Z_])(?=[A-Z])", "_", key.name.replace("-", "_"))
-    return re.sub(r"[.-]", "_", f"{key.vendor}_{name}_{key.model}").lower()
-
-
 def recovered_suffix(found: Found) -> str:
     """What follows the column's name for a version that cannot share it."""
     text = json.dumps(found.schema, sort_keys=True, separators=(",", ":"))

@@ -84,7 +84,7 @@ class Placement:
                 wanted = pa.struct([(VERSION_FIELD, pa.string()), *wanted])
             wanted = pa.list_(wanted)
 
-        name = prefix + columns.column_suffix(version.found.key)
+        name = prefix + version.found.key.column_suffix
         if name in self.fields and self.fields[name].metadata[_OWNER] != version.owner:
             return None
         if not version.breaks_its_model and self._claim(name, wanted, version):

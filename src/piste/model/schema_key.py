@@ -36,6 +36,12 @@ class SchemaKey(NamedTuple):
     def uri(self) -> str:
         return f"iglu:{self.path}"
 
+    @property
+    def column_suffix(self) -> str:
+        """What follows `contexts_` or `unstruct_event_` in the name of the model's column."""
+        name = re.sub(r"(?<=[^A-Z_])(?=[A-Z])", "_", self.name.replace("-", "_"))
+        return re.sub(r"[.-]", "_", f"{self.vendor}_{name}_{self.model}").lower()
+
     def at(self, revision: int, addition: int) -> Self:
         """Another version of the same model."""
         return self._replace(revision=revision, addition=addition)

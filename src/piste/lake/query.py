@@ -9,6 +9,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from piste.errors import PisteError
+from piste.lake.sql import open_duckdb
 from piste.lake.table import check_format
 
 
@@ -24,8 +25,7 @@ def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyC
         raise PisteError(
             f"There is no lake in {data_dir}. Run `piste up` first, or name its data folder."
         )
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    connection = open_duckdb()
     for path in tables:
         connection.execute(f"CREATE VIEW {_name(path.name)} AS {_snapshot(connection, path)}")
     return connection

@@ -1,35 +1,36 @@
 """Enriched TSV lines to typed Arrow columns, and the key that says which lines are one event."""
 
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from decimal import ROUND_HALF_UP, Decimal
 from hashlib import sha256
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from piste.lake.table import TIMESTAMP
+from piste.lake import casts
 from piste.model.bad_row import Json
 from piste.model.event import FIELDS, Kind
 
-_TYPES = {
+TYPES = {
     Kind.TEXT: pa.string(),
     Kind.INTEGER: pa.int32(),
     Kind.FLOAT: pa.float64(),
     Kind.DECIMAL: pa.float64(),
-    Kind.MONEY: pa.decimal128(18, 2),
+    Kind.MONEY: casts.MONEY,
     Kind.BOOLEAN: pa.bool_(),
-    Kind.TIME: TIMESTAMP,
+    Kind.TIME: casts.INSTANT,
 }
 REQUIRED = ("event_id", "collector_tstamp")
 SCHEMA = pa.schema(
-    pa.field(name, _TYPES[spec.kind], nullable=name not in REQUIRED)
+    pa.field(name, TYPES[spec.kind], nullable=name not in REQUIRED)
     for name, spec in FIELDS.items()
     if spec.kind is not Kind.JSON
 )
+OLD_WIDTHS = (108, 125)
+"""Field counts from before late 2015. Those lines are today's, cut short."""
 
 # A tracker's retry may come later, from another network and without its cookie.
 _CHANGES_ON_RETRY = {
@@ -43,8 +44,9 @@ _KEY_FIELDS = [
     name for name, spec in FIELDS.items() if spec.parameters and name not in _CHANGES_ON_RETRY
 ]
 _POSITIONS = {name: position for position, name in enumerate(FIELDS)}
-_NOT_PLAIN_MONEY = r"[^\d.-]|\d{17}|\.\d{3}"
-_NULL = pa.scalar(None, pa.string())
+# Arrow parses this much at a time, which fits a core's cache. A far longer line makes it give up.
+_CACHED_BYTES = 256 << 10
+_TSV = pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
 
 Overflow = defaultdict[int, dict[str, Any]]
 """By row, whatever the typed columns could not hold."""
@@ -53,46 +55,49 @@ Overflow = defaultdict[int, dict[str, Any]]
 class Lines:
     """A batch of TSV lines, split into fields. Damaged lines are set aside."""
 
-    def __init__(self, lines: Sequence[bytes]) -> None:
+    def __init__(self, lines: Sequence[bytes] | pa.Table) -> None:
+        """Take whole lines, or a table of their fields' text."""
         self.damaged: dict[int, Json] = {}
         """By position in `lines`, the `failure` of a loader_parsing_error."""
         self.positions = list(range(len(lines)))
         """For each row, its position in `lines`."""
 
-        fields = pc.split_pattern(self._as_text(lines), "\t")
-        self._values = fields.values
-        self._starts = fields.offsets[:-1]
-        counts = pc.list_value_length(fields).to_pylist()
-        self._set_aside({row: _miscount(n) for row, n in enumerate(counts) if n != len(FIELDS)})
+        self._columns = lines if isinstance(lines, pa.Table) else None
+        if self._columns is None:
+            self._split(lines)
         for name in REQUIRED:
-            missing = pc.indices_nonzero(pc.is_null(self.typed(name, defaultdict(dict))))
-            texts = self.text(name)
-            self._set_aside(
-                {row: _invalid(name, texts[row].as_py()) for row in missing.to_pylist()}
-            )
+            if (column := self.typed(name, defaultdict(dict))).null_count:
+                texts, missing = self.text(name), pc.indices_nonzero(column.is_null()).to_pylist()
+                self._set_aside({row: _unusable(name, texts[row].as_py()) for row in missing})
+
+    @classmethod
+    def of_block(cls, block: bytes, names: Iterable[str]) -> Self:
+        """Take lines that each end in a newline, of which only the fields `names` will be read."""
+        width = block.count(b"\t", 0, block.index(b"\n")) + 1
+        # Arrow's reader is the quicker way, but it needs one width and ends a line at a return.
+        if width in (*OLD_WIDTHS, len(FIELDS)) and b"\r" not in block:
+            with suppress(pa.ArrowInvalid):
+                return cls(_read_columns(block, width, [*{*names, *REQUIRED}]))
+        return cls(block.split(b"\n")[:-1])
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def text(self, name: str) -> pa.StringArray:
         """One field's text, in which the empty string is null."""
-        return self._values.take(pc.add(self._starts, _POSITIONS[name]))
+        if self._columns is None:
+            return self._values.take(pc.add(self._starts, _POSITIONS[name]))
+        text = self._columns[name].combine_chunks()
+        return text.fill_null("") if text.null_count else text  # Null: beyond an old line's end.
 
     def typed(self, name: str, overflow: Overflow) -> pa.Array:
         """One field's column. Text that it cannot hold exactly is added to `overflow`."""
-        text, kind = self.text(name), FIELDS[name].kind
-        if not pc.max(pc.binary_length(text)).as_py():
-            return pa.nulls(len(text), _TYPES[kind])
-        text = pc.if_else(pc.equal(text, ""), _NULL, text)
-        with suppress(pa.ArrowInvalid):
-            return _cast(text, kind)
-
-        distinct = text.drop_null().unique()
-        values, inexact = _cast_each(distinct, kind)
-        misfits = pc.indices_nonzero(pc.is_in(text, pa.array(inexact, pa.string())))
-        for row in misfits.to_pylist():
-            overflow[row][name] = text[row].as_py()
-        return values.take(pc.index_in(text, distinct))
+        text = self.text(name)
+        column, inexact = casts.cast(casts.empty_as_null(text), TYPES[FIELDS[name].kind])
+        if inexact:
+            for row, original in zip(inexact, text.take(inexact).to_pylist(), strict=True):
+                overflow[row][name] = original
+        return column
 
     def event_keys(self) -> list[str]:
         """A hash of what the tracker sent, led by the second of the event's creation.
@@ -114,6 +119,18 @@ class Lines:
             for instant, fields in zip(created, sent, strict=True)
         ]
 
+    def _split(self, lines: Sequence[bytes]) -> None:
+        texts = self._as_text(lines)
+        fields = pc.split_pattern(texts, "\t")
+        counts = pc.list_value_length(fields).to_pylist()
+        if not set(counts).isdisjoint(OLD_WIDTHS):
+            padding = ["\t" * (len(FIELDS) - n) if n in OLD_WIDTHS else "" for n in counts]
+            fields = pc.split_pattern(pc.binary_join_element_wise(texts, padding, ""), "\t")
+            counts = pc.list_value_length(fields).to_pylist()
+        self._values = fields.values
+        self._starts = fields.offsets[:-1]
+        self._set_aside({row: _miscount(n) for row, n in enumerate(counts) if n != len(FIELDS)})
+
     def _as_text(self, lines: Sequence[bytes]) -> pa.StringArray:
         with suppress(pa.ArrowInvalid):
             return pa.array(lines, pa.binary()).cast(pa.string())
@@ -122,8 +139,7 @@ class Lines:
             try:
                 texts.append(line.decode())
             except UnicodeDecodeError:
-                error = {"type": "UnhandledRowDecodingError", "message": "the line is not UTF-8"}
-                self.damaged[position] = {"type": "RowDecodingError", "errors": [error]}
+                self.damaged[position] = unreadable("the line is not UTF-8")
         self.positions = [position for position in self.positions if position not in self.damaged]
         return pa.array(texts, pa.string())
 
@@ -132,7 +148,24 @@ class Lines:
             self.damaged |= {self.positions[row]: failure for row, failure in failures.items()}
             rows = [row for row in range(len(self)) if row not in failures]
             self.positions = [self.positions[row] for row in rows]
-            self._starts = self._starts.take(pa.array(rows, pa.int32()))
+            if self._columns is None:
+                self._starts = self._starts.take(pa.array(rows, pa.int32()))
+            else:
+                self._columns = self._columns.take(pa.array(rows, pa.int32()))
+
+
+def invalid_value(name: str, value: str, message: str) -> Json:
+    error = {"type": "InvalidValue", "key": name, "value": value, "message": message}
+    return {"type": "RowDecodingError", "errors": [error]}
+
+
+def unreadable(message: str) -> Json:
+    error = {"type": "UnhandledRowDecodingError", "message": message}
+    return {"type": "RowDecodingError", "errors": [error]}
+
+
+def _unusable(name: str, value: str) -> Json:
+    return invalid_value(name, value, "is not a timestamp" if value else "is required")
 
 
 def _miscount(count: int) -> Json:
@@ -141,46 +174,20 @@ def _miscount(count: int) -> Json:
     return {"type": "FieldNumberMismatch", "fieldCount": min(count, 1024)}
 
 
-def _invalid(name: str, value: str) -> Json:
-    message = "is not a timestamp" if value else "is required"
-    error = {"type": "InvalidValue", "key": name, "value": value, "message": message}
-    return {"type": "RowDecodingError", "errors": [error]}
-
-
-def _cast(text: pa.StringArray, kind: Kind) -> pa.Array:
-    if kind is Kind.TIME:
-        return text.cast(pa.timestamp("us")).cast(TIMESTAMP)
-    # Arrow can parse an overlong decimal into a wrong number, so admit only plain short ones.
-    if kind is Kind.MONEY and pc.any(pc.match_substring_regex(text, _NOT_PLAIN_MONEY)).as_py():
-        raise pa.ArrowInvalid("not a plain amount")
-    column = text.cast(_TYPES[kind])
-    if _TYPES[kind] == pa.float64() and pc.any(pc.is_inf(column)).as_py():
-        raise pa.ArrowInvalid("beyond a double")
-    return column
-
-
-def _cast_each(texts: pa.StringArray, kind: Kind) -> tuple[pa.Array, list[str]]:
-    """Cast what will, and round or null the rest. Also returns the texts that lost something."""
-    with suppress(pa.ArrowInvalid):
-        return _cast(texts, kind), []
-    if len(texts) > 1:
-        # Halving finds a few odd values among many in a few casts.
-        halves = [
-            _cast_each(half, kind) for half in (texts[: len(texts) // 2], texts[len(texts) // 2 :])
-        ]
-        return pa.concat_arrays([halves[0][0], halves[1][0]]), halves[0][1] + halves[1][1]
-    text = texts[0].as_py()
-    with suppress(pa.ArrowInvalid, ArithmeticError):
-        nearest, exact = _nearest(text, kind)
-        return _cast(pa.array([nearest]), kind), [] if exact else [text]
-    return pa.nulls(1, _TYPES[kind]), [text]
-
-
-def _nearest(text: str, kind: Kind) -> tuple[str, bool]:
-    """The closest text that the column could hold, and whether it means the same."""
-    if kind is Kind.MONEY:
-        rounded = Decimal(text).quantize(Decimal("0.01"), ROUND_HALF_UP)
-        return str(rounded), rounded == Decimal(text)
-    if kind is Kind.TIME and (match := re.fullmatch(r"(.*\.\d{6})(\d+)", text)):
-        return match[1], not match[2].strip("0")
-    return text, False
+def _read_columns(block: bytes, width: int, names: list[str]) -> pa.Table:
+    """Raises `ArrowInvalid` unless the block is UTF-8 and every line is blank or `width` wide."""
+    buffer, ends = pa.py_buffer(block), pa.array([0, len(block)], pa.int32()).buffers()[1]
+    pa.StringArray.from_buffers(1, ends, buffer).validate(full=True)
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(buffer),
+        pyarrow.csv.ReadOptions(
+            column_names=list(FIELDS)[:width], use_threads=False, block_size=_CACHED_BYTES
+        ),
+        _TSV,
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=names,
+            include_missing_columns=True,
+        ),
+    )

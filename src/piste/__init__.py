@@ -1,13 +1,15 @@
 """Piste: an open behavioural data pipeline."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from piste.version import __version__
 
 if TYPE_CHECKING:
+    from piste.extract.extraction import extract as extract
     from piste.lake.query import connect
 
-__all__ = ["__version__", "connect"]
+__all__ = ["__version__", "connect", "extract"]
 
 
 def __getattr__(name: str) -> object:
@@ -16,4 +18,6 @@ def __getattr__(name: str) -> object:
         from piste.lake.query import connect
 
         return connect
+    if name == "extract":
+        return import_module("piste.extract")
     raise AttributeError(f"module 'piste' has no attribute {name!r}")

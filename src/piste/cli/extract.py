@@ -1,0 +1,126 @@
+"""`piste extract` and `piste import`."""
+
+import gc
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from piste.cli.options import DEFAULT_DATA, Data, Offline, Schemas
+from piste.errors import PisteError
+
+Paths = Annotated[
+    list[str],
+    typer.Argument(metavar="PATH...", help="Files, folders or globs, or - for standard input."),
+]
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
+
+
+# Importing and parsing make many objects and next to no cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_SUFFIXES = {f".{format}": format for format in Format} | dict.fromkeys(
+    (".json", ".ndjson"), Format.JSONL
+)
+
+
+def extract(
+    paths: Paths,
+    select: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMNS",
+            help='As in "app_id, txn_id long, context.data.genre AS genre". '
+            "Without it, whole events as JSON Lines.",
+        ),
+    ] = None,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="SQL", help="A condition on atomic fields and selected columns."),
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=0, help="Stop after this many events.")] = None,
+    format: Annotated[
+        Format | None, typer.Option(help="By default as --output ends, or else a table.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write.")] = None,
+    bad_rows: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Set damaged lines aside here and go on.")
+    ] = None,
+    describe: Annotated[
+        bool, typer.Option("--describe", help="List the schemas and paths in the files.")
+    ] = False,
+) -> None:
+    """Read columns from enriched TSV, nested ones included. Times are in UTC."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    from piste.cli import formats
+    from piste.cli.destination import destination
+    from piste.cli.progress import reading
+    from piste.extract import columns, files, selection
+    from piste.extract import describe as description
+    from piste.extract.extraction import Extraction
+
+    if describe and select is not None:
+        raise PisteError("--describe lists every path, so leave out --select.")
+    whole_events = select is None and not describe
+    format = format or _usual_format(output, whole_events)
+    if describe:
+        wanted = [description.SHAPES]
+    elif whole_events and format is Format.JSONL:
+        wanted = [columns.SDK_JSON]
+    else:
+        wanted = [*map(columns.column, selection.parse("*" if select is None else select))]
+    extraction = Extraction(files.find(paths), wanted, where, limit, bad_rows)
+    if output:
+        files.refuse_to_overwrite(output, extraction.files)
+        if bad_rows and output.resolve() == bad_rows.resolve():
+            raise PisteError("--output and --bad-rows are the same file. Name two.")
+
+    write = formats.lines if wanted == [columns.SDK_JSON] else formats.WRITERS[format]
+    with destination(output, binary=format is Format.PARQUET) as out:
+        streams_to_screen = out.isatty() and not describe and format is not Format.TABLE
+        with reading(files.total_size(extraction.files), quiet=streams_to_screen) as progress:
+            rows, schema = extraction.batches(progress), extraction.schema
+            if not describe:
+                write(rows, schema, out)
+                return
+            summary = description.summarise(rows)
+        write(summary.to_batches(), summary.schema, out)
+
+
+def import_(
+    paths: Paths, data: Data = DEFAULT_DATA, schemas: Schemas = None, offline: Offline = False
+) -> None:
+    """Load enriched TSV into the events table, each event once. Safe to stop and run again."""
+    from piste.cli.progress import reading
+    from piste.extract import archive, files
+    from piste.iglu.settings import SchemaSettings, build_resolver
+
+    sources = files.find(paths)
+    settings = SchemaSettings(data / "iglu-central", tuple(schemas or ()), offline=offline)
+    with reading(files.total_size(sources)) as progress:
+        summary = archive.load(sources, data, build_resolver(settings), progress)
+    print(
+        f"New events: {summary.new}. Already there: {summary.duplicates}. "
+        f"Damaged lines, now in failures: {summary.damaged}."
+    )
+    if summary.unfinished_files:
+        raise PisteError(
+            f"Files that could not be read to their end: {summary.unfinished_files}. "
+            "All else is loaded. Replace those named above and import again."
+        )
+
+
+def _usual_format(output: Path | None, whole_events: bool) -> Format:
+    if output is None:
+        return Format.JSONL if whole_events else Format.TABLE
+    if format := _SUFFIXES.get(output.suffix.lower()):
+        return format
+    raise PisteError(
+        f"{output} does not end in .csv, .jsonl or .parquet. Rename it, or give --format."
+    )

@@ -1,0 +1,80 @@
+"""Turns the files, folders and globs that a user names into a list of files."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from piste.errors import PisteError
+
+STDIN = Path("-")
+
+PathLike = str | os.PathLike[str]
+
+
+def find(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """Each file once, in the order given, and by name within a folder or glob."""
+    found: dict[Path, Path] = {}
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        try:
+            for file in _expand(os.fspath(path)):
+                found.setdefault(file.resolve(), file)
+        except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links.
+            raise PisteError(f"Cannot read {path}: {error}. Check the path.") from error
+    if not found:
+        raise PisteError("No path was given. Name a file, a folder or a glob.")
+    return list(found.values())
+
+
+def total_size(files: list[Path]) -> int | None:
+    """None if any is a pipe."""
+    if all(file != STDIN and file.is_file() for file in files):
+        return sum(file.stat().st_size for file in files)
+    return None
+
+
+def refuse_to_overwrite(output: Path, files: Iterable[Path]) -> None:
+    if output.is_file() and any(file.is_file() and output.samefile(file) for file in files):
+        raise PisteError(f"{output} is one of the files to read. Write somewhere else.")
+
+
+def cannot_write(output: Path, error: OSError) -> PisteError:
+    return PisteError(
+        f"Cannot write {output}: {error.strerror or error}. Check its folder and the free space."
+    )
+
+
+def _expand(text: str) -> list[Path]:
+    if "://" in text:
+        raise PisteError(
+            f"{text} is a URL, and only local files can be read. "
+            "Copy the files here, or pipe them in and give - as the path."
+        )
+    path = Path(text).expanduser()
+    if text and (path == STDIN or path.exists()):
+        matches = [path]
+    else:
+        names = glob.glob(str(path), recursive=True) if text else []  # noqa: PTH207
+        matches = [Path(name) for name in sorted(names)]
+    if not matches:
+        raise PisteError(f"No file or folder matches {text!r}. Check the path.")
+    if matches != [path]:
+        matches = [match for match in matches if not _is_marker(match)]
+    files = [file for match in matches for file in _walk(match)]
+    if not files:
+        raise PisteError(f"There are no event files in {text}. Check the path.")
+    return files
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    if path != STDIN and path.is_dir():
+        for child in sorted(path.iterdir()):
+            if not _is_marker(child):
+                yield from _walk(child)
+    else:
+        yield path
+
+
+def _is_marker(path: Path) -> bool:
+    """Hadoop's rule: `_SUCCESS`, `_temporary/` and `.part-0.crc` hold no results."""
+    return path.name.startswith(("_", ".")) or path.name.endswith("_$folder$")

@@ -1,0 +1,105 @@
+"""Events as the Scala Analytics SDK writes them in JSON."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from piste.extract.batch import Batch, column_of
+from piste.extract.selection import GEO_LOCATION, fields_of
+from piste.lake import casts
+from piste.lake.atomic import TYPES
+from piste.model.event import FIELDS, Kind
+from piste.model.schema_key import SchemaKey
+
+JSON_FIELDS = ("unstruct_event", "contexts", "derived_contexts")
+GEO_FIELDS = ("geo_latitude", "geo_longitude")
+
+_ATOMIC = [name for name in FIELDS if name not in JSON_FIELDS]
+_Row = msgspec.defstruct("_Row", [*_ATOMIC, GEO_LOCATION], gc=False)
+_encode = msgspec.json.Encoder().encode
+
+
+def events(batch: Batch) -> pa.StringArray:
+    """One JSON object for each row."""
+    columns = [_atomic(batch, name) for name in _ATOMIC]
+    places = [place or msgspec.UNSET for place in geo_location(batch).to_pylist()]
+    rows = map(_encode, map(_Row, *columns, places))
+    lines = [
+        b"%b,%b" % (row[:-1], _encode(schemas)[1:]) if schemas else row
+        for row, schemas in zip(rows, _by_schema(batch, JSON_FIELDS), strict=True)
+    ]
+    return pa.array(lines, pa.binary()).view(pa.string())
+
+
+def schema_column(batch: Batch, column: str) -> pa.StringArray:
+    """One schema's part of each row's object."""
+    rows = _by_schema(batch, fields_of(column), column)
+    texts = [_encode(schemas[column]) if schemas else None for schemas in rows]
+    return pa.array(texts, pa.binary()).view(pa.string())
+
+
+def geo_location(batch: Batch) -> pa.StringArray:
+    texts = {name: batch.text(name) for name in GEO_FIELDS}
+    for name, text in texts.items():
+        batch.cast(text, pa.float64(), name)
+    return pc.binary_join_element_wise(*texts.values(), ",")
+
+
+def _atomic(batch: Batch, name: str) -> Iterable[Any]:
+    text, kind = batch.text(name), FIELDS[name].kind
+    if text.null_count == len(text):
+        return repeat(None)
+    if kind is Kind.TIME:
+        return list(_iso(batch, name, text).to_pylist())
+    to = pa.float64() if kind is Kind.MONEY else TYPES[kind]
+    return list(batch.cast(text, to, name).to_pylist())
+
+
+def _iso(batch: Batch, name: str, text: pa.StringArray) -> pa.StringArray:
+    """As Java writes an instant: with 0, 3, 6 or 9 digits of fraction."""
+    instants = batch.cast(text, casts.INSTANT, name)
+    batch.rounded.discard(name)  # The fraction is taken from the text.
+    seconds = pc.utf8_slice_codeunits(instants.cast(pa.timestamp("us")).cast(pa.string()), 0, 19)
+    fraction = pc.utf8_rpad(pc.utf8_slice_codeunits(text, 20, 29), 9, "0")
+    exact = pc.binary_join_element_wise(seconds, fraction, ".")
+    short = pc.replace_substring_regex(exact, r"(\.0{9}|0{6}|0{3})$", "", max_replacements=1)
+    return pc.binary_join_element_wise(pc.replace_substring(short, " ", "T"), "Z", "")
+
+
+def _by_schema(batch: Batch, fields: Iterable[str], only: str = "") -> list[dict[str, Any]]:
+    """By row and column: the event's data, or the sent entities followed by the derived."""
+    rows: list[dict[str, Any]] = [{} for _ in range(len(batch.lines))]
+    for field in fields:
+        for row, values in enumerate(batch.values(field)):
+            for value in values:
+                column = column_of(field, value.schema)
+                if only and column != only:
+                    continue
+                if column is None:
+                    batch.fail(row, field, value.schema, "is not an Iglu schema URI")
+                elif field == "unstruct_event":
+                    rows[row][column] = value.data
+                else:
+                    rows[row].setdefault(column, []).append(_versioned(value.data, value.schema))
+    return rows
+
+
+def _versioned(data: msgspec.Raw, uri: str) -> msgspec.Raw:
+    text = bytes(data)
+    if not text.startswith(b"{"):
+        return data
+    opening = text[:-1].rstrip()
+    # Last, so that it wins over a property of the same name.
+    return msgspec.Raw(opening + _version_property(uri)[opening == b"{" :])
+
+
+@lru_cache(maxsize=4096)
+def _version_property(uri: str) -> bytes:
+    key = SchemaKey.parse(uri)
+    assert key
+    return f',"_schema_version":"{key.version}"}}'.encode()

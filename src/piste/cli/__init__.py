@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from piste.cli import query, registry, schemas, up
+from piste.cli import extract, query, registry, schemas, up
 from piste.errors import PisteError
 from piste.version import __version__
 
@@ -20,6 +20,8 @@ app.command()(up.demo)
 app.command()(query.query)
 app.add_typer(registry.app, name="registry")
 app.add_typer(schemas.app, name="schemas")
+app.command()(extract.extract)
+app.command("import")(extract.import_)
 
 
 def _print_version(asked: bool) -> None:

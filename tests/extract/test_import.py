@@ -36,6 +36,13 @@ def test_old_and_new_lines_get_typed_columns_and_unknown_schemas_are_named(
     assert "com.unknown/PerformanceTiming" in warning
 
 
+def test_broken_json_is_kept_and_reported(archive, tmp_path, caplog):
+    importer.load([archive.write(line(contexts="{"))], tmp_path, offline_resolver())
+
+    assert sql(tmp_path, "SELECT overflow->>'contexts' FROM events") == [("{",)]
+    assert "events.tsv has fields of broken JSON" in caplog.text
+
+
 def test_an_interrupted_import_and_overlapping_archives_give_each_event_once(
     archive, tmp_path, monkeypatch
 ):

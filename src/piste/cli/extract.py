@@ -75,6 +75,8 @@ def extract(
         wanted = [columns.SDK_JSON]
     else:
         wanted = [*map(columns.column, selection.parse("*" if select is None else select))]
+    if format is Format.TABLE and not describe and (limit is None or limit > formats.TABLE_ROWS):
+        limit = formats.TABLE_ROWS + 1
     extraction = Extraction(files.find(paths), wanted, where, limit, bad_rows)
     if output:
         files.refuse_to_overwrite(output, extraction.files)
@@ -83,14 +85,16 @@ def extract(
 
     write = formats.lines if wanted == [columns.SDK_JSON] else formats.WRITERS[format]
     with destination(output, binary=format is Format.PARQUET) as out:
-        streams_to_screen = out.isatty() and not describe and format is not Format.TABLE
-        with reading(files.total_size(extraction.files), quiet=streams_to_screen) as progress:
-            rows, schema = extraction.batches(progress), extraction.schema
-            if not describe:
+        streams = not describe and format is not Format.TABLE
+        size, schema = files.total_size(extraction.files), extraction.schema
+        with reading(size, quiet=streams and out.isatty()) as progress:
+            rows = extraction.batches(progress)
+            if streams:
                 write(rows, schema, out)
                 return
-            summary = description.summarise(rows)
-        write(summary.to_batches(), summary.schema, out)
+            held = description.summarise(rows).to_batches() if describe else list(rows)
+        # Only now, so that the progress bar has left the screen.
+        write(held, description.SCHEMA if describe else schema, out)
 
 
 def import_(

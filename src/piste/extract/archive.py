@@ -52,10 +52,11 @@ class _Import:
         self._damages: list[Damage] = []
         self._bytes = 0
         self._schemas: set[str] = set()
+        self._warned_file = ""
 
     def add(self, block: Block) -> None:
         lines = Lines([]) if block.fault else Lines.of_block(block.data, JSON_FIELDS)
-        self._check_schemas(lines)
+        self._check_json(lines, block.file)
         self._events += (block.lines[position] for position in lines.positions)
         self._damages += self._ledger.enter(block, len(lines), lines.damaged)
         self._bytes += len(block.data)
@@ -75,7 +76,7 @@ class _Import:
         self.summary.damaged += len(self._damages)
         self._events, self._damages, self._bytes = [], [], 0
 
-    def _check_schemas(self, lines: Lines) -> None:
+    def _check_json(self, lines: Lines, file: str) -> None:
         """Warn at once: importing again with the schema would find the events already there."""
         batch = Batch(lines, ())
         uris = {value.schema for name in JSON_FIELDS for row in batch.values(name) for value in row}
@@ -88,3 +89,6 @@ class _Import:
                     uri,
                 )
         self._schemas |= uris
+        if batch.failures and file != self._warned_file:
+            self._warned_file = file
+            log.warning("%s has fields of broken JSON. They go in the overflow column.", file)

@@ -8,7 +8,7 @@ from piste.model.bad_row import FailureType, Json, bad_row
 _SHOWN_CHARACTERS = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Damage:
     file: str
     line: int

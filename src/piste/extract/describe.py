@@ -22,7 +22,7 @@ MAX_PATHS = 50_000
 
 _TYPE_NAMES = {str: "string", int: "long", float: "double", bool: "bool"}
 _TYPE_NAMES |= {dict: "object", list: "list"}
-_SCHEMA = pa.schema(
+SCHEMA = pa.schema(
     {"path": pa.string(), "type": pa.string(), "events": pa.int64(), "schema": pa.string()}
 )
 _decode = msgspec.json.Decoder(float_hook=lambda _: 0.0).decode
@@ -78,7 +78,7 @@ def summarise(batches: Iterable[pa.RecordBatch]) -> pa.Table:
         }
         for path, count in sorted(events.items())
     ]
-    return pa.Table.from_pylist(rows, _SCHEMA)
+    return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def _note(value: Any, path: str, schema: str, found: dict[Finding, None], depth: int) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, Self
 
@@ -168,6 +169,7 @@ def _unusable(name: str, value: str) -> Json:
     return invalid_value(name, value, "is not a timestamp" if value else "is required")
 
 
+@lru_cache(maxsize=256)  # The wrong file can have millions of short lines.
 def _miscount(count: int) -> Json:
     if count == 1:
         return {"type": "NotTSV"}

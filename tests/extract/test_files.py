@@ -142,6 +142,14 @@ def test_a_very_long_line_reads(archive):
     assert rows(archive.write(line(), line(page_title=title)), "page_title") == [(None,), (title,)]
 
 
+def test_lines_keep_their_numbers_among_very_many_short_ones(archive, tmp_path):
+    file = archive.write(*[b"  "] * 30_000, LINES[0], b"junk")
+
+    assert max(len(block.data) for block in blocks.read([file])) < 40_000
+    assert rows(file, "app_id", bad_rows=tmp_path / "bad") == APPS[:1]
+    assert [bad["failure"]["line"] for bad in bad_rows(tmp_path / "bad")] == [30_002]
+
+
 def test_only_selected_fields_are_parsed(archive):
     assert archive.value("app_id", app_id="a", txn_id="seven", contexts="{") == "a"
 

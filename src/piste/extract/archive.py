@@ -19,7 +19,7 @@ from piste.model.schema_key import SchemaKey
 log = logging.getLogger(__name__)
 
 # A commit writes a file for each day that it touches, so small files are gathered first.
-COMMIT_BYTES = 24 << 20
+COMMIT_BYTES = 16 << 20
 _COMMIT_FAILURES = 20_000
 
 

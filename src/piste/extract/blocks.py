@@ -20,6 +20,7 @@ from piste.model.event import FIELDS
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 32 << 20
+_SMALL_BYTES = 32 << 10
 
 Progress = Callable[[int], None]
 """Told each count of bytes that is read from a file."""
@@ -62,7 +63,21 @@ class Ledger:
 def read(files: Iterable[Path], progress: Progress | None = None) -> Iterator[Block]:
     for file in files:
         name = "standard input" if file == STDIN else str(file)
-        yield from _blocks(name, _pieces(file, progress))
+        for block in _blocks(name, _pieces(file, progress)):
+            yield from _smaller(block) if _has_short_lines(block) else [block]
+
+
+def _has_short_lines(block: Block) -> bool:
+    """Shorter than any event, as in the wrong file. Millions at once would fill the memory."""
+    return block.data.count(b"\n", 0, _SMALL_BYTES) > _SMALL_BYTES // OLD_WIDTHS[0]
+
+
+def _smaller(block: Block) -> Iterator[Block]:
+    start = 0
+    while start < len(block.data):
+        end = block.data.find(b"\n", start + _SMALL_BYTES) + 1 or len(block.data)
+        yield Block(block.file, block.data[start:end], block.opens_file and not start)
+        start = end
 
 
 def _pieces(file: Path, progress: Progress | None) -> Iterator[bytes]:

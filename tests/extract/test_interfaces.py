@@ -11,13 +11,15 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import piste
 from piste.cli import app, progress
 from piste.errors import PisteError
 from support import docs
-from support.archives import BLOG_POST, WEB_PAGE, joined, line, rows
+from support.archives import BLOG_POST, WEB_PAGE, Archive, joined, line, rows
 from support.pipeline import PISTE, run_piste
 from support.schemas import contexts, entity, unstruct, uri
 
@@ -30,7 +32,7 @@ def extract(*arguments, **options):
 
 
 def objects(text):
-    return [json.loads(row) for row in text.splitlines()]
+    return [json.loads(row) for row in text.split("\n") if row]
 
 
 @pytest.fixture
@@ -143,6 +145,20 @@ def test_whole_events_keep_sent_and_derived_entities_and_every_digit(archive):
         "contexts_com_acme_n_1": [[1]],
         "contexts_org_schema_web_page_1": [{"_schema_version": f"1-0-{n}"} for n in range(2)],
     }
+
+
+@given(
+    st.lists(st.text(st.sampled_from('a"\\\x01\x7fé\u2028'), max_size=3), min_size=1, max_size=3)
+)
+@settings(max_examples=25)
+def test_whole_events_are_json_whatever_their_text(tmp_path_factory, titles):
+    place = {"geo_latitude": "1", "geo_longitude": "-2.5"}
+    lines = (line(page_title=title, **place) for title in titles)
+
+    found = objects(extract(Archive(tmp_path_factory.getbasetemp()).write(*lines)))
+
+    assert [event["page_title"] for event in found] == [title or None for title in titles]
+    assert {event["geo_location"] for event in found} == {"1,-2.5"}
 
 
 def test_describe_counts_paths_that_can_be_selected(archive):

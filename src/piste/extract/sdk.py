@@ -1,8 +1,7 @@
 """Events as the Scala Analytics SDK writes them in JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -20,27 +19,34 @@ JSON_FIELDS = ("unstruct_event", "contexts", "derived_contexts")
 GEO_FIELDS = ("geo_latitude", "geo_longitude")
 
 _ATOMIC = [name for name in FIELDS if name not in JSON_FIELDS]
-_Row = msgspec.defstruct("_Row", [*_ATOMIC, GEO_LOCATION], gc=False)
+_ESCAPED = bytes(range(0x20)) + b'"\\'
 _encode = msgspec.json.Encoder().encode
 
 
 def events(batch: Batch) -> pa.StringArray:
-    """One JSON object for each row."""
-    columns = [_atomic(batch, name) for name in _ATOMIC]
-    places = [place or msgspec.UNSET for place in geo_location(batch).to_pylist()]
-    rows = map(_encode, map(_Row, *columns, places))
-    lines = [
-        b"%b,%b" % (row[:-1], _encode(schemas)[1:]) if schemas else row
-        for row, schemas in zip(rows, _by_schema(batch, JSON_FIELDS), strict=True)
+    """One JSON object for each row, joined from columns so that other threads can run meanwhile."""
+    pieces, constant = [], "{"
+    for name in _ATOMIC:
+        constant += f'"{name}":'
+        text = batch.text(name)
+        if text.null_count == len(text):  # As most are.
+            constant += "null,"
+        else:
+            pieces += [constant, _atomic(batch, name, text).fill_null("null")]
+            constant = ","
+    places = pc.binary_join_element_wise(f',"{GEO_LOCATION}":', _strings(geo_location(batch)), "")
+    endings = [
+        b"," + _encode(schemas)[1:] if schemas else b"}"
+        for schemas in _by_schema(batch, JSON_FIELDS)
     ]
-    return pa.array(lines, pa.binary()).view(pa.string())
+    pieces += [constant[:-1], places.fill_null(""), _as_strings(endings)]
+    return pc.binary_join_element_wise(*pieces, "")
 
 
 def schema_column(batch: Batch, column: str) -> pa.StringArray:
     """One schema's part of each row's object."""
     rows = _by_schema(batch, fields_of(column), column)
-    texts = [_encode(schemas[column]) if schemas else None for schemas in rows]
-    return pa.array(texts, pa.binary()).view(pa.string())
+    return _as_strings([_encode(schemas[column]) if schemas else None for schemas in rows])
 
 
 def geo_location(batch: Batch) -> pa.StringArray:
@@ -50,14 +56,31 @@ def geo_location(batch: Batch) -> pa.StringArray:
     return pc.binary_join_element_wise(*texts.values(), ",")
 
 
-def _atomic(batch: Batch, name: str) -> Iterable[Any]:
-    text, kind = batch.text(name), FIELDS[name].kind
-    if text.null_count == len(text):
-        return repeat(None)
+def _atomic(batch: Batch, name: str, text: pa.StringArray) -> pa.StringArray:
+    """A field's values as JSON."""
+    kind = FIELDS[name].kind
+    if kind is Kind.TEXT:
+        return _strings(text)
     if kind is Kind.TIME:
-        return list(_iso(batch, name, text).to_pylist())
-    to = pa.float64() if kind is Kind.MONEY else TYPES[kind]
-    return list(batch.cast(text, to, name).to_pylist())
+        return _strings(_iso(batch, name, text))
+    if kind in (Kind.INTEGER, Kind.BOOLEAN):
+        return batch.cast(text, TYPES[kind], name).cast(pa.string())
+    return _encoded(batch.cast(text, pa.float64(), name))
+
+
+def _strings(text: pa.StringArray) -> pa.StringArray:
+    characters = bytes(text.buffers()[2] or b"")
+    if len(characters.translate(None, _ESCAPED)) < len(characters):
+        return _encoded(text)
+    return pc.binary_join_element_wise('"', text, '"', "")
+
+
+def _encoded(column: pa.Array) -> pa.StringArray:
+    return _as_strings([None if value is None else _encode(value) for value in column.to_pylist()])
+
+
+def _as_strings(texts: Sequence[bytes | None]) -> pa.StringArray:
+    return pa.array(texts, pa.binary()).view(pa.string())
 
 
 def _iso(batch: Batch, name: str, text: pa.StringArray) -> pa.StringArray:

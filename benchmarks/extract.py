@@ -119,6 +119,8 @@ def _compare(file: Path, label: str, lines: int) -> Iterator[Row]:
     yield f"Extract atomic columns, {label}", f"{cost} DuckDB's time", "1.2x or less"
     speed = f"{sdk(_SDK_JSON).process / whole.process:.2f}x the SDK's speed"
     yield f"Extract whole events, {label}", speed, "3x or more"
+    if lines < _SDK_LINES:  # A child's peak starts at this process's size, which would hide it.
+        return
     peak = max(done.megabytes for done in (nested, atomic, whole, nested_api, atomic_api))
     yield f"Extract, peak memory, {label}", f"{peak:.0f} MB", "under 1 GB"
 

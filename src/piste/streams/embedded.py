@@ -54,6 +54,7 @@ class EmbeddedStream:
         self._retention = settings.retention.total_seconds()
         self._cursors: dict[str, int] = {}
         self._next_trim = 0.0
+        self._bytes_since_trim = 0
         with self._outages():
             self._db = disk.open_sqlite(
                 path, _TABLES, version=FORMAT, durable=True, wait=_LOCK_WAIT_SECONDS
@@ -121,6 +122,7 @@ class EmbeddedStream:
             for chunk_id, packed in chunks:
                 records += _unpack(packed)
                 position = chunk_id
+                self._bytes_since_trim += len(packed)
                 max_bytes -= len(packed)
                 if max_bytes <= 0:
                     break
@@ -129,12 +131,14 @@ class EmbeddedStream:
     def _trim_when_due(self) -> None:
         if time.monotonic() < self._next_trim:
             return
-        # Bounded, so that a backlog of old chunks cannot stall reading.
-        deadline = time.monotonic() + _TRIM_EVERY_SECONDS / 4
-        while time.monotonic() < deadline and (last := self._last_expired_chunk()):
+        # Enough to outpace what is read, but a backlog of old chunks must not stall reading.
+        for _ in range(8 + 2 * self._bytes_since_trim // _TRIM_BYTES):
+            if not (last := self._last_expired_chunk()):
+                break
             self._db.execute("DELETE FROM chunks WHERE id <= ?", (last,))
             time.sleep(0.002)  # SQLite's lock has no queue: let a waiting writer in.
         self._next_trim = time.monotonic() + _TRIM_EVERY_SECONDS
+        self._bytes_since_trim = 0
 
     def _last_expired_chunk(self) -> int:
         last, room, cutoff = 0, _TRIM_BYTES, time.time() - self._retention

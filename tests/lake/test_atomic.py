@@ -10,6 +10,7 @@ from piste.lake.atomic import Lines
 from piste.model import clock
 from piste.model.event import FIELDS
 from support.events import tsv
+from support.schemas import contexts, entity, uri
 
 EVENT_ID = "0b9c1f3e-5a47-4d2b-9e61-7c8d2a4f6b10"
 
@@ -96,6 +97,9 @@ def test_damaged_lines_become_failures_and_the_rest_load(lake):
 def test_the_event_key_never_changes():
     """Stored keys are compared with new ones for as long as a lake lives."""
     assert key() == "65eda0bef711d139311a4e9e1d6d89f6"
+    assert (
+        key(contexts=contexts(entity(uri("cart"), {"n": 1}))) == "65eda0be18bd2a7c2c30052debf45a80"
+    )
 
 
 def test_the_event_key_ignores_what_changes_when_a_tracker_retries():

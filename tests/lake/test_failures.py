@@ -121,3 +121,13 @@ def test_an_event_that_lacks_a_refused_parameter_is_another_event(lake):
     process(lake, get(eid=EVENT_ID))
 
     assert lake.column("resolved_at", "failures") == [None]
+
+
+def test_an_event_is_the_same_event_once_its_schema_is_superseded(lake):
+    publish(lake.registry, uri("cart"), {"price": {"type": "number"}})
+    process(lake, get(co=CART))
+    publish(lake.registry, uri("cart"), {}, **{"$supersededBy": "1-0-1"})
+    publish(lake.registry, uri("cart", "1-0-1"), {"price": {"type": "string"}})
+    process(lake, get(co=CART))
+
+    assert lake.column("resolved_at IS NULL", "failures") == [False]

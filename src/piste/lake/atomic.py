@@ -44,6 +44,7 @@ _CHANGES_ON_RETRY = {
 _KEY_FIELDS = [
     name for name, spec in FIELDS.items() if spec.parameters and name not in _CHANGES_ON_RETRY
 ]
+_SCHEMA_VERSION = r'/jsonschema/\d+-\d+-\d+"'
 _POSITIONS = {name: position for position, name in enumerate(FIELDS)}
 # Arrow parses this much at a time, which fits a core's cache. A far longer line makes it give up.
 _CACHED_BYTES = 256 << 10
@@ -113,6 +114,8 @@ class Lines:
         }
         for name, instants in micros.items():  # Archives spell one instant in several ways.
             columns[name] = pc.coalesce(instants.cast(pa.string()), columns[name])
+        for name in ("contexts", "unstruct_event"):  # Enrich relabels a superseded schema.
+            columns[name] = pc.replace_substring_regex(columns[name], _SCHEMA_VERSION, "")
         sent = pc.binary_join_element_wise(*columns.values(), "\t").cast(pa.binary()).to_pylist()
         created = micros["dvce_created_tstamp"].fill_null(0).to_pylist()
         return [

@@ -35,7 +35,7 @@ def test_a_file_saved_on_windows_with_a_substitution(tmp_path, monkeypatch):
             "collector.cookie.samesite is not a setting. Did you mean sameSite?",
         ),
         ("streams.retention = soon", "streams.retention: soon is not a duration"),
-        ("streams.retention = 99999999 days", "over a hundred years"),
+        ("streams.retention = 99999999 days", "a hundred years"),
         ("collector = 5", "collector must be an object"),
         ("a = 1\ncollector {", "not valid HOCON"),
         ("a = ${MISSING_VARIABLE}", "MISSING_VARIABLE"),

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -23,14 +23,19 @@ _UNIT_SECONDS = {
 }
 
 
-def _duration(value: object) -> timedelta:
-    if isinstance(value, timedelta):
-        value = f"{value.total_seconds():f} seconds"
+def _duration(value: Any) -> timedelta:
+    # pyhocon reads some durations itself: as a relativedelta, if dateutil happens to be installed.
+    try:
+        value = f"{(datetime.min + value - datetime.min).total_seconds():f} seconds"
+    except OverflowError:
+        raise ValueError("the duration must be from zero to a hundred years") from None
+    except TypeError:
+        pass
     match = re.fullmatch(r"(\d+(?:\.\d+)?)[ .]*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNIT_SECONDS:
         raise ValueError(f'{value} is not a duration; write one such as "30 seconds" or "7 days"')
     if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _CENTURY_SECONDS:
-        raise ValueError("the duration is over a hundred years")
+        raise ValueError("the duration must be from zero to a hundred years")
     return timedelta(seconds=seconds)
 
 

@@ -53,6 +53,8 @@ def test_every_valid_schema_on_iglu_central_compiles(shared):
         ({"const": 1, "type": "integer"}, "2", "null"),
         ({"format": "uuid"}, '"0B9C1F3E-5a47-4d2b-9e61-7c8d2a4f6b10"', '"0b9c1f3e"'),
         ({"format": "date-time"}, '"2024-03-10 12:00:00+01:00"', '"2024-03-10T12:00:00"'),
+        ({"$defs": {"a": {"format": "uuid"}}, "$ref": "#/$defs/a"}, "1", '"x"'),
+        ({"patternProperties": {"(?i)^[\\w-.]A$": {"type": "null"}}}, '{"!a": 1}', '{"-a": 1}'),
         ({"format": "date"}, '"2024-02-29"', '"2023-02-29"'),
         ({"format": "uri"}, '"https://example.com/a"', '"example.com/a"'),
         ({"format": "ipv4"}, '"192.0.2.1"', '"192.0.2.01"'),
@@ -99,3 +101,10 @@ def test_reports_name_the_field_and_leave_out_its_value():
         "$[0].n: integer found, string expected",
         "$[0].s: may only be 3 characters long",
     ]
+
+
+def test_a_deep_value_under_a_recursive_schema_gets_one_report():
+    branch = {"properties": {"a": {"$ref": "#"}}}
+    data = json.loads('{"a":' * 38 + "1" + "}" * 38)
+
+    assert len(Validator({"type": "object", "allOf": [branch, branch]}).reports(data)) == 1

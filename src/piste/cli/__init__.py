@@ -1,5 +1,6 @@
 """The `piste` command. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def _piste(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="piste")
     except PisteError as error:

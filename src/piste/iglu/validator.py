@@ -17,6 +17,7 @@ Schema = dict[str, Any]
 _UUID_CHECK = {"pattern": f"^{UUID_PATTERN}$"}
 _MAX_REPORTS = 20
 _FULLY_REPORTED_BYTES = 20_000
+_FULLY_REPORTED_DEPTH = 6
 
 # Only look-around and back-references backtrack; other patterns match in linear time. A search
 # that backtracks may rescan its text at each step, so both steps and text are bounded.
@@ -25,7 +26,7 @@ _PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=20_000)
 _SHORT_ENOUGH = {"maxLength": 8192}
 _TOO_LONG = {"minLength": _SHORT_ENOUGH["maxLength"] + 1}
 
-HOLDS_SCHEMAS_BY_NAME = ("properties", "patternProperties", "definitions", "dependencies")
+HOLDS_SCHEMAS_BY_NAME = ("properties", "patternProperties", "definitions", "$defs", "dependencies")
 HOLDS_SCHEMAS = (
     "items",
     "additionalItems",
@@ -98,8 +99,10 @@ class Validator:
         return list(islice(every, _MAX_REPORTS))
 
     def _errors(self, data: Any) -> Iterator[jsonschema_rs.ValidationError]:
-        # The library builds every error before it yields one, which for a large value is gigabytes.
-        if len(jsontext.encode(data)) <= _FULLY_REPORTED_BYTES:
+        # The library builds every error before it yields one. That takes gigabytes for a large
+        # value, and under a recursive schema its time can double with each level.
+        small = len(jsontext.encode(data)) <= _FULLY_REPORTED_BYTES
+        if small and jsontext.is_shallow(data, _FULLY_REPORTED_DEPTH):
             yield from self._compiled.iter_errors(data)
             return
         try:
@@ -139,6 +142,8 @@ def _adapt(schema: Any) -> Any:
     if schema.get("format") == "uuid" and isinstance(schema.get("allOf", []), list):
         # As a pattern, it is checked without a call back into Python.
         adapted["allOf"] = [*adapted.get("allOf", []), _UUID_CHECK]
+    if isinstance(by_pattern := adapted.get("patternProperties"), dict):
+        adapted["patternProperties"] = {_from_java(name): it for name, it in by_pattern.items()}
     if isinstance(schema.get("pattern"), str):
         adapted["pattern"] = _from_java(schema["pattern"])
     if BACKTRACKS.search(str(schema.get("pattern"))) and isinstance(schema.get("allOf", []), list):

@@ -43,7 +43,7 @@ def decode(text: bytes, *, deep: bool = False) -> Any:
             # JavaScript cuts strings by UTF-16 unit. Half an emoji must not cost the event.
             text = _SURROGATES.sub(lambda match: b"?" if match[1] else match[0], text)
             value = _decode(text.decode("utf-8-sig", errors="replace"))
-        if deep or text.count(b"{") + text.count(b"[") <= MAX_DEPTH or _is_shallow(value):
+        if deep or text.count(b"{") + text.count(b"[") <= MAX_DEPTH or is_shallow(value):
             return value
     except RecursionError:
         pass
@@ -53,12 +53,12 @@ def decode(text: bytes, *, deep: bool = False) -> Any:
 def decode_within(text: bytes, max_depth: int) -> Any:
     """As `decode`, but with a chosen limit on nesting, and only for flawless Unicode."""
     with suppress(RecursionError):
-        if _is_shallow(value := _decode(text), max_depth):
+        if is_shallow(value := _decode(text), max_depth):
             return value
     raise ValueError(f"nested more than {max_depth} levels deep")
 
 
-def _is_shallow(value: Any, max_depth: int = MAX_DEPTH) -> bool:
+def is_shallow(value: Any, max_depth: int = MAX_DEPTH) -> bool:
     level = [value]
     for _ in range(max_depth + 1):
         containers = [item for item in level if type(item) is dict or type(item) is list]

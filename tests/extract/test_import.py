@@ -16,6 +16,10 @@ from support.archives import BLOG_POST, WEB_PAGE, joined, line
 from support.pipeline import Pipeline, run_piste, wait_until
 from support.schemas import offline_resolver, publish
 
+META = {
+    "$schema": "http://iglucentral.com/schemas/com.snowplowanalytics.self-desc/schema/jsonschema/1-0-0#"
+}
+
 
 def sql(data, query):
     return piste.connect(data).sql(query).fetchall()
@@ -138,3 +142,17 @@ def test_the_extremes_sample_reads_and_imports_without_loss(shared, tmp_path):
     query = f"SELECT {', '.join(SCHEMA.names)}, {timing}[1].navigation_start AS n FROM events"
     stored = piste.connect(tmp_path).sql(f"{query} WHERE overflow IS NULL").to_arrow_table()
     assert stored.sort_by("event_id").to_pylist() == read.sort_by("event_id").to_pylist()
+
+
+def test_schemas_published_to_the_registry_give_typed_columns(archive, tmp_path):
+    data, folder, config = tmp_path / "data", tmp_path / "mine", tmp_path / "up.hocon"
+    config.write_text(f'registry.database.path = "{tmp_path}/moved/registry.sqlite"')
+    publish(folder, WEB_PAGE, {"genre": {"type": "string"}, "breadcrumb": {}}, **META)
+    with Pipeline(data, "--config", config) as pipeline:
+        pushed = run_piste("schemas", "push", folder, pipeline.admin, "--data", data)
+        assert pushed.returncode == 0, pushed.stdout
+    file = archive.write(line(contexts=BLOG_POST))
+
+    run_piste("import", file, "--data", data, "--config", config, "--offline")
+
+    assert sql(data, "SELECT contexts_org_schema_web_page_1[1].genre FROM events") == [("blog",)]

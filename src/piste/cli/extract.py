@@ -98,15 +98,29 @@ def extract(
 
 
 def import_(
-    paths: Paths, data: Data = DEFAULT_DATA, schemas: Schemas = None, offline: Offline = False
+    paths: Paths,
+    data: Data = DEFAULT_DATA,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The settings of piste up, for its registry."),
+    ] = None,
+    schemas: Schemas = None,
+    resolver: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A Snowplow resolver file.")
+    ] = None,
+    offline: Offline = False,
 ) -> None:
     """Load enriched TSV into the events table, each event once. Safe to stop and run again."""
     from piste.cli.progress import reading
     from piste.extract import archive, files
     from piste.iglu.settings import SchemaSettings, build_resolver
+    from piste.registry.source import Published
+    from piste.runtime.options import UpSettings
 
     sources = files.find(paths)
-    settings = SchemaSettings(data / "iglu-central", tuple(schemas or ()), offline=offline)
+    registry = Published(UpSettings.read(config).registry.database, data)
+    folders = tuple(schemas or ())
+    settings = SchemaSettings(data / "iglu-central", folders, resolver, offline, registry)
     with reading(files.total_size(sources)) as progress:
         summary = archive.load(sources, data, build_resolver(settings), progress)
     print(

@@ -85,7 +85,7 @@ class _Import:
             if not key or not isinstance(self._resolver.resolve(key), Found):
                 log.warning(
                     "Schema %r was not found, so its data goes in the overflow column. "
-                    "For typed columns, name its folder with --schemas.",
+                    "For typed columns, publish it first or name its folder with --schemas.",
                     uri,
                 )
         self._schemas |= uris

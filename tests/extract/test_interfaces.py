@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import piste
-from piste.cli import app, progress
+from piste.cli import app, progress, results
 from piste.errors import PisteError
 from support import docs
 from support.archives import BLOG_POST, WEB_PAGE, Archive, joined, line, rows
@@ -255,3 +255,19 @@ def test_the_published_sample_gives_its_rows_and_bad_lines(shared, tmp_path):
     )
     assert len(bad) == 2
     assert bad == published
+
+
+def test_a_query_writes_numbers_that_are_not_finite_as_strings(capfd):
+    query = (
+        """SELECT x, {a: [-x]} AS inner, '":NaN,' AS text FROM unnest([1, 'inf'::DOUBLE]) t(x)"""
+    )
+
+    results.jsonl(duckdb.sql(query))
+    results.jsonl(duckdb.sql("SELECT 'nan'::FLOAT AS x"))
+    sys.stdout.flush()
+
+    assert objects(capfd.readouterr().out) == [
+        {"x": 1, "inner": {"a": [-1]}, "text": '":NaN,'},
+        {"x": "Infinity", "inner": {"a": ["-Infinity"]}, "text": '":NaN,'},
+        {"x": "NaN"},
+    ]

@@ -271,3 +271,14 @@ def test_a_query_writes_numbers_that_are_not_finite_as_strings(capfd):
         {"x": "Infinity", "inner": {"a": ["-Infinity"]}, "text": '":NaN,'},
         {"x": "NaN"},
     ]
+
+
+@pytest.mark.parametrize("option", ["--output", "--bad-rows"])
+def test_a_file_on_standard_input_is_never_overwritten(file, option):
+    before = file.read_bytes()
+
+    with file.open() as source:
+        done = run_piste("extract", "-", "--format", "csv", option, file, stdin=source)
+
+    assert "is one of the files to read" in done.stderr
+    assert file.read_bytes() == before

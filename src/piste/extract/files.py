@@ -2,6 +2,7 @@
 
 import glob
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def total_size(files: list[Path]) -> int | None:
 
 
 def refuse_to_overwrite(output: Path, files: Iterable[Path]) -> None:
-    if output.is_file() and any(file.is_file() and output.samefile(file) for file in files):
+    if any(_is_same_file(output, file) for file in files):
         raise PisteError(f"{output} is one of the files to read. Write somewhere else.")
 
 
@@ -42,6 +43,14 @@ def cannot_write(output: Path, error: OSError) -> PisteError:
     return PisteError(
         f"Cannot write {output}: {error.strerror or error}. Check its folder and the free space."
     )
+
+
+def _is_same_file(output: Path, file: Path) -> bool:
+    try:
+        source = os.fstat(sys.stdin.fileno()) if file == STDIN else file.stat()
+        return output.is_file() and os.path.samestat(output.stat(), source)
+    except OSError:  # Opening the file reports it.
+        return False
 
 
 def _expand(text: str) -> list[Path]:

@@ -282,3 +282,31 @@ def test_a_file_on_standard_input_is_never_overwritten(file, option):
 
     assert "is one of the files to read" in done.stderr
     assert file.read_bytes() == before
+
+
+def test_bad_rows_appear_whole_when_reading_ends(archive, tmp_path):
+    (bad := tmp_path / "bad").write_text("old")
+    bad.chmod(0o600)
+    first, gone = archive.write(b"junk", line(), line()), archive.write(line(), name="gone")
+    failing = piste.extract([first, gone], "app_id", bad_rows=bad)
+    gone.unlink()
+
+    with pytest.raises(PisteError, match="Cannot read"):
+        failing.to_arrow()
+    batches = piste.extract(first, "app_id", bad_rows=bad).batches()
+    next(batches)
+    assert bad.read_text() == "old"
+    batches.close()
+
+    assert [row["data"]["payload"] for row in objects(bad.read_text())] == ["junk"]
+    assert bad.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_log_behind_a_standard_stream_is_added_to(file, tmp_path):
+    (log := tmp_path / "log").write_text("old\n")
+    options = ["--select", "txn_id", "--limit", "1", "--format", "csv", "--output", "/dev/stdout"]
+
+    with log.open("a") as stdout:
+        subprocess.run([*PISTE, "extract", file, *options], stdout=stdout, check=True)
+
+    assert log.read_text() == "old\ntxn_id\n0\n"

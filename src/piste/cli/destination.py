@@ -1,6 +1,5 @@
 """Where a command's results go."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from piste.errors import PisteError
-from piste.extract.files import cannot_write
+from piste.extract.files import cannot_write, whole
 
 
 @contextmanager
@@ -20,18 +19,9 @@ def destination(output: Path | None, *, binary: bool) -> Iterator[BinaryIO]:
         if output is None:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif output.exists() and not output.is_file():
-            with output.open("wb") as device:
-                yield device
         else:
-            target = output.resolve()
-            draft = target.with_name(f".{target.name}.{os.getpid()}")
-            try:
-                with draft.open("wb") as file:
-                    yield file
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+            with whole(output) as file:
+                yield file
     except BrokenPipeError:
         raise  # As after `| head`. Typer ends quietly.
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,13 +126,13 @@ class Extraction:
                 log.warning("%s.", damage)
 
         try:
-            with self._bad_rows.open("wb") as output:
+            # A reader that stops early has not failed, and is owed the lines skipped so far.
+            with files.whole(self._bad_rows) as output, suppress(GeneratorExit):
                 yield set_aside
         except OSError as error:
             raise files.cannot_write(self._bad_rows, error) from error
-        finally:
-            if count:
-                log.warning("Damaged lines set aside in %s: %d", self._bad_rows, count)
+        if count:
+            log.warning("Damaged lines set aside in %s: %d", self._bad_rows, count)
 
 
 def _stop(damage: Damage) -> None:

@@ -1,14 +1,18 @@
-"""Turns the files, folders and globs that a user names into a list of files."""
+"""Finds the files that a user names, and writes others without harm to them."""
 
 import glob
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from piste.errors import PisteError
 
 STDIN = Path("-")
+_OPEN_STREAMS = (Path("/dev"), Path("/dev/fd"))
 
 PathLike = str | os.PathLike[str]
 
@@ -37,6 +41,26 @@ def total_size(files: list[Path]) -> int | None:
 def refuse_to_overwrite(output: Path, files: Iterable[Path]) -> None:
     if any(_is_same_file(output, file) for file in files):
         raise PisteError(f"{output} is one of the files to read. Write somewhere else.")
+
+
+@contextmanager
+def whole(output: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `output` only if the block ends well. Raises `OSError`."""
+    # /dev/stderr may lead to a file that the shell is appending to.
+    if output.exists() and (output.parent in _OPEN_STREAMS or not output.is_file()):
+        with output.open("ab") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(output))
+    draft = target.with_name(f".piste-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():  # A private file stays private.
+                shutil.copymode(target, draft)
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def cannot_write(output: Path, error: OSError) -> PisteError:

@@ -203,3 +203,11 @@ def test_both_ways_of_splitting_agree(lines):
 
     assert (quick.positions, quick.damaged.keys()) == (plain.positions, plain.damaged.keys())
     assert [quick.text(name) for name in names] == [plain.text(name) for name in names]
+
+
+@pytest.mark.parametrize("pattern", ["*/part-0", "**", "**/part-*"])
+def test_a_glob_does_not_reach_into_a_marker_folder(archive, pattern):
+    archive.write(line(app_id="done"), name="_named/run=1/part-0")
+    archive.write(line(app_id="attempt"), name="_named/_temporary/part-0")
+
+    assert rows(archive.folder / "_named" / pattern, "app_id") == [("done",)]

@@ -156,3 +156,12 @@ def test_schemas_published_to_the_registry_give_typed_columns(archive, tmp_path)
     run_piste("import", file, "--data", data, "--config", config, "--offline")
 
     assert sql(data, "SELECT contexts_org_schema_web_page_1[1].genre FROM events") == [("blog",)]
+
+
+def test_the_data_folder_is_not_taken_for_part_of_the_archive(archive):
+    archive.write(line())
+    archive.write(b"not an event", name="piste-data/notes")
+
+    done = run_piste("import", ".", "*", "--offline", cwd=archive.folder)
+
+    assert done.stdout == "New events: 1. Already there: 0. Damaged lines, now in failures: 0.\n"

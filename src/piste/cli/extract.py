@@ -117,7 +117,7 @@ def import_(
     from piste.registry.source import Published
     from piste.runtime.options import UpSettings
 
-    sources = files.find(paths)
+    sources = files.find(paths, avoid=data)
     registry = Published(UpSettings.read(config).registry.database, data)
     folders = tuple(schemas or ())
     settings = SchemaSettings(data / "iglu-central", folders, resolver, offline, registry)

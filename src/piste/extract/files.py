@@ -17,12 +17,16 @@ _OPEN_STREAMS = (Path("/dev"), Path("/dev/fd"))
 PathLike = str | os.PathLike[str]
 
 
-def find(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    """Each file once, in the order given, and by name within a folder or glob."""
+def find(paths: PathLike | Iterable[PathLike], avoid: Path | None = None) -> list[Path]:
+    """Each file once, in the order given, and by name within a folder or glob.
+
+    Markers and the folder `avoid` are entered only by a path that names them.
+    """
+    avoided = None if avoid is None else Path(os.path.realpath(avoid))
     found: dict[Path, Path] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         try:
-            for file in _expand(os.fspath(path)):
+            for file in _expand(os.fspath(path), avoided):
                 found.setdefault(file.resolve(), file)
         except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links.
             raise PisteError(f"Cannot read {path}: {error}. Check the path.") from error
@@ -77,7 +81,7 @@ def _is_same_file(output: Path, file: Path) -> bool:
         return False
 
 
-def _expand(text: str) -> list[Path]:
+def _expand(text: str, avoided: Path | None) -> list[Path]:
     if "://" in text:
         raise PisteError(
             f"{text} is a URL, and only local files can be read. "
@@ -92,20 +96,33 @@ def _expand(text: str) -> list[Path]:
     if not matches:
         raise PisteError(f"No file or folder matches {text!r}. Check the path.")
     if matches != [path]:
-        matches = [match for match in matches if not _is_marker(match)]
-    files = [file for match in matches for file in _walk(match)]
+        matches = [
+            match
+            for match in matches
+            if not any(_is_left_out(step, avoided) for step in _reached(match, path))
+        ]
+    files = [file for match in matches for file in _walk(match, avoided)]
     if not files:
         raise PisteError(f"There are no event files in {text}. Check the path.")
     return files
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def _reached(match: Path, pattern: Path) -> list[Path]:
+    """The match, and those of its folders that the pattern does not name."""
+    return [step for step in (match, *match.parents) if step.name not in ("", *pattern.parts)]
+
+
+def _walk(path: Path, avoided: Path | None) -> Iterator[Path]:
     if path != STDIN and path.is_dir():
         for child in sorted(path.iterdir()):
-            if not _is_marker(child):
-                yield from _walk(child)
+            if not _is_left_out(child, avoided):
+                yield from _walk(child, avoided)
     else:
         yield path
+
+
+def _is_left_out(path: Path, avoided: Path | None) -> bool:
+    return _is_marker(path) or (avoided is not None and path.resolve() == avoided)
 
 
 def _is_marker(path: Path) -> bool:

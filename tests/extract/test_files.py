@@ -211,3 +211,11 @@ def test_a_glob_does_not_reach_into_a_marker_folder(archive, pattern):
     archive.write(line(app_id="attempt"), name="_named/_temporary/part-0")
 
     assert rows(archive.folder / "_named" / pattern, "app_id") == [("done",)]
+
+
+@pytest.mark.parametrize(
+    ("field", "text"), [("txn_id", "0xFFFFFFFF"), ("txn_id", "0X10"), ("tr_total", "1_0")]
+)
+def test_a_number_in_a_programming_languages_spelling_is_damage(archive, field, text):
+    with pytest.raises(PisteError, match=f"line 2: field {field}: '{text}' is not a valid"):
+        rows(archive.write(line(**{field: "10"}), line(**{field: text})), field)

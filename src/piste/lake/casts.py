@@ -12,6 +12,8 @@ MONEY = pa.decimal128(18, 2)
 
 _NOT_PLAIN_MONEY = r"[^\d.-]|\d{17}|\.\d{3}"
 _PAST_MICROSECONDS = r"(\.\d{6})\d+$"
+_HEXADECIMAL = ("0x", "0X")
+_NUMBER = re.compile(r"[-+.0-9eE]+")  # Decimal would also take 1_0 and spaces.
 _NULL = pa.scalar(None, pa.string())
 _EMPTY = pa.scalar("", pa.string())
 
@@ -50,10 +52,17 @@ def _cast_all(text: pa.StringArray, to: pa.DataType) -> pa.Array:
     # Arrow can parse an overlong decimal into a wrong number, so admit only plain short ones.
     if to == MONEY and pc.any(pc.match_substring_regex(text, _NOT_PLAIN_MONEY)).as_py():
         raise pa.ArrowInvalid("not a plain amount")
+    # Arrow reads 0xFFFFFFFF as -1.
+    if pa.types.is_integer(to) and _has_hexadecimal(text):
+        raise pa.ArrowInvalid("not in base ten")
     column = text.cast(to)
     if to == pa.float64() and pc.is_finite(column).false_count:
         raise pa.ArrowInvalid("beyond a double")
     return column
+
+
+def _has_hexadecimal(text: pa.StringArray) -> bool:
+    return any(pc.starts_with(text, start).true_count for start in _HEXADECIMAL)
 
 
 def _cast_each(texts: pa.StringArray, to: pa.DataType) -> tuple[pa.Array, list[str]]:
@@ -74,12 +83,12 @@ def _cast_each(texts: pa.StringArray, to: pa.DataType) -> tuple[pa.Array, list[s
 
 def _nearest(text: str, to: pa.DataType) -> tuple[str, bool]:
     """The closest text that the column could hold, and whether it means the same."""
-    if to == MONEY:
+    if to == MONEY and _NUMBER.fullmatch(text):
         rounded = Decimal(text).quantize(Decimal("0.01"), ROUND_HALF_UP)
         return str(rounded), rounded == Decimal(text)
     if to == INSTANT and (match := re.fullmatch(r"(.*\.\d{6})(\d+)", text)):
         return match[1], not match[2].strip("0")
-    if pa.types.is_integer(to) and re.fullmatch(r"[-+.\deE]+", text):  # As 5.0 and 1e3.
+    if pa.types.is_integer(to) and _NUMBER.fullmatch(text):  # As 5.0 and 1e3.
         whole = Decimal(text).quantize(Decimal(1))
         if whole == Decimal(text):
             return str(whole), True

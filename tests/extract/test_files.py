@@ -17,7 +17,8 @@ from piste.model.event import FIELDS
 from support.archives import BLOG_POST, joined, line, rows
 
 HEADER = "\t".join(FIELDS).encode()
-LINES = [line(app_id=f'"{n}', contexts=BLOG_POST, true_tstamp="2024-03-10") for n in range(40)]
+TIME = "2024-03-10 11:12:13"
+LINES = [line(app_id=f'"{n}', contexts=BLOG_POST, true_tstamp=TIME) for n in range(40)]
 APPS = [(f'"{n}',) for n in range(40)]
 PLAIN = joined(*LINES)
 COMPRESSORS = {
@@ -56,7 +57,7 @@ def bad_rows(file):
 def test_a_file_reads_the_same_however_it_was_saved(archive, form):
     found = rows(archive.save(SAVED[form], "part-0"), "app_id, true_tstamp string")
 
-    assert found == [(app, "2024-03-10") for (app,) in APPS]
+    assert found == [(app, TIME) for (app,) in APPS]
 
 
 @pytest.mark.parametrize("widths", [(108, 108), (125, 125), (131, 108, 125)])
@@ -219,3 +220,9 @@ def test_a_glob_does_not_reach_into_a_marker_folder(archive, pattern):
 def test_a_number_in_a_programming_languages_spelling_is_damage(archive, field, text):
     with pytest.raises(PisteError, match=f"line 2: field {field}: '{text}' is not a valid"):
         rows(archive.write(line(**{field: "10"}), line(**{field: text})), field)
+
+
+@pytest.mark.parametrize("lost", [":13", ":12:13", " 11:12:13"])
+def test_a_file_cut_in_its_last_field_does_not_give_an_earlier_time(archive, lost):
+    with pytest.raises(PisteError, match="line 40: the file is cut short"):
+        rows(archive.save(PLAIN[: -len(lost) - 1]), "app_id")

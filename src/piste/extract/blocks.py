@@ -1,5 +1,6 @@
 """Cuts files into blocks of whole lines, and names the lines that turn out to be damaged."""
 
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,6 +22,7 @@ from piste.model.event import FIELDS
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 32 << 20
 _SMALL_BYTES = 32 << 10
+_CUT_TIME = re.compile(rb"\d[\d :-]{0,17}")  # The last field is a time, and this lacks its seconds.
 
 Progress = Callable[[int], None]
 """Told each count of bytes that is read from a file."""
@@ -142,9 +144,13 @@ def _tidy(data: bytes) -> bytes:
 
 
 def _looks_cut(last: bytes, earlier: bytes) -> bool:
-    """A cut in field 108 or 125 would pass for an old line, but for the lines before it."""
-    if last.count(b"\t") + 1 not in OLD_WIDTHS:
+    """Whether a line that has no line break would pass for whole, and is not."""
+    width = last.count(b"\t") + 1
+    if width == len(FIELDS):
+        return bool(_CUT_TIME.fullmatch(last.rpartition(b"\t")[2]))
+    if width not in OLD_WIDTHS:
         return False
+    # It would pass for an old line, but for the lines before it.
     return bool(earlier) and earlier.count(b"\t") == earlier.count(b"\n") * (len(FIELDS) - 1)
 
 

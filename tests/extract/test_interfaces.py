@@ -310,3 +310,13 @@ def test_a_log_behind_a_standard_stream_is_added_to(file, tmp_path):
         subprocess.run([*PISTE, "extract", file, *options], stdout=stdout, check=True)
 
     assert log.read_text() == "old\ntxn_id\n0\n"
+
+
+def test_a_negative_number_is_no_formula_even_as_text(archive):
+    data = unstruct(uri("a"), {"x": -5.5, "y": "-5+1"})
+    file = archive.write(line(unstruct_event=data, geo_latitude="-33.8", geo_longitude="151.2"))
+    select = "unstruct_event.data.x, unstruct_event.data.y, geo_location"
+
+    output = extract(file, "--select", select, "--format", "csv")
+
+    assert output.splitlines()[1] == """-5.5,'-5+1,"-33.8,151.2\""""

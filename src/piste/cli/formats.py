@@ -17,6 +17,8 @@ TABLE_ROWS = 1000
 _ROW_GROUP_BYTES = 32 << 20
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _STARTS_A_FORMULA = r"^[=+\-@\t\r]"
+# A path is text by default, and geo_location is two numbers.
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?([eE][-+]?\d+)?(,-?\d+(\.\d+)?)?$"
 _json = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -116,6 +118,7 @@ def _csv_cells(column: pa.Array) -> pa.StringArray:
     if column.type == pa.string():
         risky = pc.match_substring_regex(text, _STARTS_A_FORMULA)
         if risky.true_count:
+            risky = pc.and_not(risky, pc.match_substring_regex(text, _NEGATIVE_NUMBER))
             text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     special = pc.match_substring_regex(text, r'[",\r\n]')
     if special.true_count:

@@ -10,15 +10,12 @@ from piste.demo.traffic import PATH, Traffic
 from piste.extract import archive as importer
 from piste.extract import blocks
 from piste.extract.archive import Summary
+from piste.iglu.described import META
 from piste.lake.atomic import SCHEMA
 from piste.streams.embedded import EmbeddedStream, StreamSettings
 from support.archives import BLOG_POST, WEB_PAGE, joined, line
 from support.pipeline import Pipeline, run_piste, wait_until
 from support.schemas import offline_resolver, publish
-
-META = {
-    "$schema": "http://iglucentral.com/schemas/com.snowplowanalytics.self-desc/schema/jsonschema/1-0-0#"
-}
 
 
 def sql(data, query):
@@ -147,7 +144,7 @@ def test_the_extremes_sample_reads_and_imports_without_loss(shared, tmp_path):
 def test_schemas_published_to_the_registry_give_typed_columns(archive, tmp_path):
     data, folder, config = tmp_path / "data", tmp_path / "mine", tmp_path / "up.hocon"
     config.write_text(f'registry.database.path = "{tmp_path}/moved/registry.sqlite"')
-    publish(folder, WEB_PAGE, {"genre": {"type": "string"}, "breadcrumb": {}}, **META)
+    publish(folder, WEB_PAGE, {"genre": {"type": "string"}, "breadcrumb": {}}, **{"$schema": META})
     with Pipeline(data, "--config", config) as pipeline:
         pushed = run_piste("schemas", "push", folder, pipeline.admin, "--data", data)
         assert pushed.returncode == 0, pushed.stdout

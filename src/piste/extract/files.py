@@ -91,7 +91,10 @@ def _expand(text: str, avoided: Path | None) -> list[Path]:
     if text and (path == STDIN or path.exists()):
         matches = [path]
     else:
-        names = glob.glob(str(path), recursive=True) if text else []  # noqa: PTH207
+        # A folder that exists is taken as it is spelled, brackets and all.
+        root = next((parent for parent in path.parents if parent.is_dir()), Path())
+        pattern = str(glob.escape(str(root)) / path.relative_to(root))
+        names = glob.glob(pattern, recursive=True) if text else []  # noqa: PTH207
         matches = [Path(name) for name in sorted(names)]
     if not matches:
         raise PisteError(f"No file or folder matches {text!r}. Check the path.")

@@ -320,3 +320,13 @@ def test_a_negative_number_is_no_formula_even_as_text(archive):
     output = extract(file, "--select", select, "--format", "csv")
 
     assert output.splitlines()[1] == """-5.5,'-5+1,"-33.8,151.2\""""
+
+
+def test_whole_events_spell_a_fraction_in_groups_of_three(archive):
+    spellings = {"": "", ".0": "", ".000": "", ".1": ".100", ".120": ".120", ".0001": ".000100"}
+    spellings |= {".1234567": ".123456700", ".123456000": ".123456", ".000000009": ".000000009"}
+    file = archive.write(*(line(etl_tstamp=f"1969-12-30 10:00:00{text}") for text in spellings))
+
+    found = [event["etl_tstamp"] for event in objects(extract(file))]
+
+    assert found == [f"1969-12-30T10:00:00{text}Z" for text in spellings.values()]

@@ -20,6 +20,8 @@ GEO_FIELDS = ("geo_latitude", "geo_longitude")
 
 _ATOMIC = [name for name in FIELDS if name not in JSON_FIELDS]
 _ESCAPED = bytes(range(0x20)) + b'"\\'
+# By the length of a fraction with its point, the zeros that fill its last group of three.
+_FRACTION_PADDING = pa.array(["", *("0" * (-digits % 3) for digits in range(10))], pa.string())
 _encode = msgspec.json.Encoder().encode
 
 
@@ -32,9 +34,13 @@ def events(batch: Batch) -> pa.StringArray:
         if text.null_count == len(text):  # As most are.
             constant += "null,"
         else:
-            pieces += [constant, _atomic(batch, name, text).fill_null("null")]
-            constant = ","
-    places = pc.binary_join_element_wise(f',"{GEO_LOCATION}":', _strings(geo_location(batch)), "")
+            values, quote = _atomic(batch, name, text)
+            if values.null_count:
+                values, quote = _between(quote, values, quote).fill_null("null"), ""
+            # Without nulls, the quotes join the constants and the column is copied only once.
+            pieces += [constant + quote, values]
+            constant = quote + ","
+    places = _between(f',"{GEO_LOCATION}":"', geo_location(batch), '"')
     endings = [
         b"," + _encode(schemas)[1:] if schemas else b"}"
         for schemas in _by_schema(batch, JSON_FIELDS)
@@ -56,23 +62,25 @@ def geo_location(batch: Batch) -> pa.StringArray:
     return pc.binary_join_element_wise(*texts.values(), ",")
 
 
-def _atomic(batch: Batch, name: str, text: pa.StringArray) -> pa.StringArray:
-    """A field's values as JSON."""
+def _atomic(batch: Batch, name: str, text: pa.StringArray) -> tuple[pa.StringArray, str]:
+    """A field's values, and the quote, if any, that each still needs around it to be JSON."""
     kind = FIELDS[name].kind
     if kind is Kind.TEXT:
-        return _strings(text)
+        return (_encoded(text), "") if _needs_escapes(text) else (text, '"')
     if kind is Kind.TIME:
-        return _strings(_iso(batch, name, text))
+        return _iso(batch, name, text), '"'
     if kind in (Kind.INTEGER, Kind.BOOLEAN):
-        return batch.cast(text, TYPES[kind], name).cast(pa.string())
-    return _encoded(batch.cast(text, pa.float64(), name))
+        return batch.cast(text, TYPES[kind], name).cast(pa.string()), ""
+    return _encoded(batch.cast(text, pa.float64(), name)), ""
 
 
-def _strings(text: pa.StringArray) -> pa.StringArray:
+def _needs_escapes(text: pa.StringArray) -> bool:
     characters = bytes(text.buffers()[2] or b"")
-    if len(characters.translate(None, _ESCAPED)) < len(characters):
-        return _encoded(text)
-    return pc.binary_join_element_wise('"', text, '"', "")
+    return len(characters.translate(None, _ESCAPED)) < len(characters)
+
+
+def _between(start: str, text: pa.StringArray, end: str) -> pa.StringArray:
+    return pc.binary_join_element_wise(start, text, end, "") if start else text
 
 
 def _encoded(column: pa.Array) -> pa.StringArray:
@@ -87,11 +95,11 @@ def _iso(batch: Batch, name: str, text: pa.StringArray) -> pa.StringArray:
     """As Java writes an instant: with 0, 3, 6 or 9 digits of fraction."""
     instants = batch.cast(text, casts.INSTANT, name)
     batch.rounded.discard(name)  # The fraction is taken from the text.
-    seconds = pc.utf8_slice_codeunits(instants.cast(pa.timestamp("us")).cast(pa.string()), 0, 19)
-    fraction = pc.utf8_rpad(pc.utf8_slice_codeunits(text, 20, 29), 9, "0")
-    exact = pc.binary_join_element_wise(seconds, fraction, ".")
-    short = pc.replace_substring_regex(exact, r"(\.0{9}|0{6}|0{3})$", "", max_replacements=1)
-    return pc.binary_join_element_wise(pc.replace_substring(short, " ", "T"), "Z", "")
+    seconds = instants.cast(pa.timestamp("us")).cast(pa.string())
+    seconds = pc.binary_replace_slice(pc.binary_replace_slice(seconds, 19, 26, ""), 10, 11, "T")
+    fraction = pc.ascii_rtrim(pc.utf8_slice_codeunits(text, 19, 29), "0")
+    padding = _FRACTION_PADDING.take(pc.binary_length(fraction))
+    return pc.binary_join_element_wise(seconds, pc.ascii_rtrim(fraction, "."), padding, "Z", "")
 
 
 def _by_schema(batch: Batch, fields: Iterable[str], only: str = "") -> list[dict[str, Any]]:

@@ -1,6 +1,8 @@
 """`piste extract` and `piste import`."""
 
+import atexit
 import gc
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -58,6 +60,7 @@ def extract(
 ) -> None:
     """Read columns from enriched TSV, nested ones included. Times are in UTC."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # The collections at exit are an eighth of a short run.
     from piste.cli import formats
     from piste.cli.destination import destination
     from piste.cli.progress import reading
@@ -87,8 +90,10 @@ def extract(
     with destination(output, binary=format is Format.PARQUET) as out:
         streams = not describe and format is not Format.TABLE
         size, schema = files.total_size(extraction.files), extraction.schema
-        with reading(size, quiet=streams and out.isatty()) as progress:
-            rows = extraction.batches(progress)
+        with (
+            reading(size, quiet=streams and out.isatty()) as progress,
+            closing(extraction.batches(progress)) as rows,
+        ):
             if streams:
                 write(rows, schema, out)
                 return

@@ -1,7 +1,7 @@
 """`piste.extract`: a lazy table of the columns that a selection names."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -71,7 +71,9 @@ class Extraction:
         columns = ", ".join(f"{field.name}: {field.type}" for field in self.schema)
         return f"<Extraction of {len(self.files)} file(s): {columns}>"
 
-    def batches(self, progress: blocks.Progress | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, progress: blocks.Progress | None = None
+    ) -> Generator[pa.RecordBatch, None, None]:
         """The rows, in the order of the files."""
         if self._drained:
             raise PisteError("A pipe can be read only once. Keep its rows with to_arrow().")

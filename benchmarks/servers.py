@@ -23,7 +23,7 @@ def main(kind: str, folder: str = "") -> None:
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     run = None
     if kind == "collector":
-        run = collector(Options(Path(folder), "127.0.0.1", 0, 0, UpSettings()), listener)
+        run = collector(Options(Path(folder), UpSettings()), listener)
     relax_garbage_collection()
     print(serving.url_of(listener), flush=True)
     if run:

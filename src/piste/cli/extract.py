@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from piste.cli.options import DEFAULT_DATA, Data, Offline, Schemas
+from piste.cli.options import DEFAULT_DATA, Data, Offline, ResolverFile, Schemas
 from piste.errors import PisteError
 
 Paths = Annotated[
@@ -110,24 +110,19 @@ def import_(
         typer.Option(metavar="FILE", help="The settings of piste up, for its registry."),
     ] = None,
     schemas: Schemas = None,
-    resolver: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A Snowplow resolver file.")
-    ] = None,
+    resolver: ResolverFile = None,
     offline: Offline = False,
 ) -> None:
     """Load enriched TSV into the events table, each event once. Safe to stop and run again."""
     from piste.cli.progress import reading
     from piste.extract import archive, files
-    from piste.iglu.settings import SchemaSettings, build_resolver
-    from piste.registry.source import Published
-    from piste.runtime.options import UpSettings
+    from piste.runtime.options import Options, UpSettings
 
     sources = files.find(paths, avoid=data)
-    registry = Published(UpSettings.read(config).registry.database, data)
     folders = tuple(schemas or ())
-    settings = SchemaSettings(data / "iglu-central", folders, resolver, offline, registry)
+    options = Options(data, UpSettings.read(config), folders, resolver, offline=offline)
     with reading(files.total_size(sources)) as progress:
-        summary = archive.load(sources, data, build_resolver(settings), progress)
+        summary = archive.load(sources, data, options.resolver(), progress)
     print(
         f"New events: {summary.new}. Already there: {summary.duplicates}. "
         f"Damaged lines, now in failures: {summary.damaged}."

@@ -13,3 +13,6 @@ Schemas = Annotated[
     typer.Option(metavar="DIR", help="A folder of your own schemas. May be repeated."),
 ]
 Offline = Annotated[bool, typer.Option("--offline", help="Never ask Iglu Central for a schema.")]
+ResolverFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A Snowplow resolver file.")
+]

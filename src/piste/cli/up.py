@@ -1,12 +1,13 @@
 """`piste up` and `piste demo`."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from piste.cli.options import DEFAULT_DATA, Data, Offline, Schemas
+from piste.cli.options import DEFAULT_DATA, Data, Offline, ResolverFile, Schemas
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The collector's port.")]
 AdminPort = Annotated[int, typer.Option(min=0, max=65535, help="The admin port, on loopback only.")]
@@ -21,9 +22,7 @@ def up(
     port: Port = 8080,
     admin_port: AdminPort = 8081,
     schemas: Schemas = None,
-    resolver: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A Snowplow resolver file.")
-    ] = None,
+    resolver: ResolverFile = None,
     enrichments: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder of Snowplow enrichment files.")
     ] = None,
@@ -34,10 +33,8 @@ def up(
     from piste.runtime.options import Options, UpSettings
 
     settings, folders = UpSettings.read(config), tuple(schemas or ())
-    options = Options(
-        data, host, port, admin_port, settings, folders, resolver, enrichments, offline
-    )
-    supervisor.run(options, lambda collector, admin: _announce(collector, admin, data))
+    options = Options(data, settings, folders, resolver, enrichments, offline)
+    supervisor.run(options, host, port, admin_port, partial(_announce, data=data))
 
 
 def demo(port: Port = 8080, admin_port: AdminPort = 8081) -> None:
@@ -56,10 +53,8 @@ def demo(port: Port = 8080, admin_port: AdminPort = 8081) -> None:
             _announce(collector, admin, data)
             visitors.start(collector)
 
-        options = Options(
-            data, _LOOPBACK, port, admin_port, UpSettings(), (registry,), offline=True
-        )
-        supervisor.run(options, open_the_shop)
+        options = Options(data, UpSettings(), (registry,), offline=True)
+        supervisor.run(options, _LOOPBACK, port, admin_port, open_the_shop)
 
 
 def _announce(collector: str, admin: str, data: Path) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import field_validator
 
@@ -11,6 +12,9 @@ from piste.config import Settings
 from piste.lake.settings import LoaderSettings
 from piste.registry.settings import RegistrySettings
 from piste.streams.embedded import EmbeddedStream, StreamSettings
+
+if TYPE_CHECKING:
+    from piste.iglu.resolver import Resolver
 
 STREAMS = ("raw", "enriched", "bad")
 
@@ -46,9 +50,6 @@ class UpSettings(Settings):
 @dataclass(frozen=True)
 class Options:
     data: Path
-    host: str
-    port: int
-    admin_port: int
     settings: UpSettings
     schema_folders: tuple[Path, ...] = ()
     resolver_file: Path | None = None
@@ -57,3 +58,14 @@ class Options:
 
     def open_stream(self, name: str) -> EmbeddedStream:
         return EmbeddedStream(self.data / "streams" / f"{name}.sqlite", self.settings.streams)
+
+    def resolver(self) -> "Resolver":
+        # Imported here, so that the collector and the supervisor never load a validator.
+        from piste.iglu.settings import SchemaSettings, build_resolver
+        from piste.registry.source import Published
+
+        cache = self.data / "iglu-central"
+        registry = Published(self.settings.registry.database, self.data)
+        return build_resolver(
+            SchemaSettings(cache, self.schema_folders, self.resolver_file, self.offline, registry)
+        )

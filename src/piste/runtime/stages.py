@@ -8,12 +8,8 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from threading import Event
-from typing import TYPE_CHECKING
 
 from piste.runtime.options import STREAMS, Options
-
-if TYPE_CHECKING:
-    from piste.iglu.resolver import Resolver
 
 Run = Callable[[Event], None]
 
@@ -32,7 +28,7 @@ def enrich(options: Options) -> Run:
     from piste.enrich.pipeline import Enricher
     from piste.enrich.stage import run
 
-    enricher = Enricher(_resolver(options), load_enrichments(options.enrichments, DEFAULTS))
+    enricher = Enricher(options.resolver(), load_enrichments(options.enrichments, DEFAULTS))
     raw, enriched, bad = map(options.open_stream, STREAMS)
     return partial(run, enricher, raw, enriched, bad)
 
@@ -41,7 +37,7 @@ def loader(options: Options) -> Run:
     from piste.lake.loader import Loader, run
 
     window = options.settings.loader.duplicate_window
-    tables = Loader(options.data / "lake", options.data / "indexes", _resolver(options), window)
+    tables = Loader(options.data / "lake", options.data / "indexes", options.resolver(), window)
     enriched, bad = map(options.open_stream, ("enriched", "bad"))
     return partial(run, tables, enriched, bad)
 
@@ -58,13 +54,3 @@ def admin(options: Options, listener: socket.socket) -> Run:
     registry = Registry(settings, data, super_key)
     routes = Admin({name: options.open_stream(name) for name in STREAMS}, registry.handle)
     return lambda stop: uvloop.run(registry.serve(listener, stop, routes.handle))
-
-
-def _resolver(options: Options) -> "Resolver":
-    from piste.iglu.settings import SchemaSettings, build_resolver
-    from piste.registry.source import Published
-
-    cache = options.data / "iglu-central"
-    folders, file = options.schema_folders, options.resolver_file
-    registry = Published(options.settings.registry.database, options.data)
-    return build_resolver(SchemaSettings(cache, folders, file, options.offline, registry))

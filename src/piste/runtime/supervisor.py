@@ -23,7 +23,9 @@ _ADMIN_HOST = "127.0.0.1"
 _TICK_SECONDS = 0.05
 
 
-def run(options: Options, on_ready: Callable[[str, str], None]) -> None:
+def run(
+    options: Options, host: str, port: int, admin_port: int, on_ready: Callable[[str, str], None]
+) -> None:
     """Run until SIGINT or SIGTERM. `on_ready` gets the collector's and the admin port's URL."""
     log_as("piste")
     signals: list[int] = []
@@ -33,8 +35,8 @@ def run(options: Options, on_ready: Callable[[str, str], None]) -> None:
     with ExitStack() as stack:
         stack.enter_context(_only_instance(options.data))
         # Held here, so that connections wait rather than fail while a server restarts.
-        public = stack.enter_context(listen(options.host, options.port, "--port"))
-        private = stack.enter_context(listen(_ADMIN_HOST, options.admin_port, "--admin-port"))
+        public = stack.enter_context(listen(host, port, "--port"))
+        private = stack.enter_context(listen(_ADMIN_HOST, admin_port, "--admin-port"))
         for name in STREAMS:
             options.open_stream(name).close()
 

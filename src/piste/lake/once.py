@@ -18,12 +18,21 @@ WRITTEN = "written"
 DUPLICATES = "duplicates"
 
 
+@contextmanager
+def turn(indexes: Path, name: str) -> Iterator[None]:
+    """Queue up local writers: safe without, but a slow one would never win a race."""
+    disk.make_folder(indexes)
+    with (indexes / f"{name}.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 class OnceOnly:
     def __init__(self, table: Table, key: str, indexes: Path, window: timedelta | None) -> None:
         self.table = table
         self.index = KeyIndex(indexes, table, key, window)
         self._key = key
-        self._lock_file = indexes / f"{table.layout.name}.lock"
+        self._indexes = indexes
 
     def append(
         self,
@@ -36,7 +45,7 @@ class OnceOnly:
         `make_rows` gives a row per key, to suit the table's current columns. `progress` is where
         the stream stood after these rows.
         """
-        with self._turn():
+        with turn(self._indexes, self.table.layout.name):
             while True:
                 with suppress(ConflictError):
                     self.table.refresh()
@@ -78,11 +87,3 @@ class OnceOnly:
         table.commit(files, stamp, counters)
         self.index.add(list(fresh), previous, stamp)
         return len(fresh)
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Queue up local writers: safe without, but a slow one would never win a race."""
-        disk.make_folder(self._lock_file.parent)
-        with self._lock_file.open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield

@@ -76,6 +76,8 @@ class KeyIndex:
 
     def _read_since(self, stamp: int) -> None:
         for file in self._table.files():
+            if file.get("partition.source") == "adobe":
+                continue  # No tracker can repeat these, and a backfill would stall the live load.
             newest = file.get("max.load_tstamp")
             if newest is None or round(newest.timestamp() * 1000) > stamp:
                 rows = self._table.read(file, [self._column, "load_tstamp"]).drop_null()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from piste.errors import PisteError
-from piste.lake.sql import open_duckdb
+from piste.lake import adobe_views, sql
 from piste.lake.table import check_format
 
 
@@ -20,45 +20,46 @@ def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyC
     """
     lake = Path(data_dir).expanduser().resolve() / "lake"
     tables = [log.parent for log in sorted(lake.glob("*/_delta_log"))]
+    for folder in sorted(set(lake.glob("*/")) - set(tables)):  # A database.
+        tables += [log.parent for log in sorted(folder.glob("*/_delta_log"))]
     tables = [path for path in tables if DeltaTable.is_deltatable(str(path))]
     if not tables:
         raise PisteError(
             f"There is no lake in {data_dir}. Run `piste up` first, or name its data folder."
         )
-    connection = open_duckdb()
+    connection = sql.open_duckdb()
+    feeds = []
     for path in tables:
-        connection.execute(f"CREATE VIEW {_name(path.name)} AS {_snapshot(connection, path)}")
+        delta, name = DeltaTable(path), path.relative_to(lake).parts
+        if len(name) > 1:
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {sql.name(name[0])}")
+        connection.execute(f"CREATE VIEW {sql.name(*name)} AS {_snapshot(connection, path, delta)}")
+        if delta.metadata().configuration.get(adobe_views.ROLE) == "hits":
+            feeds.append((name, [field.name for field in delta.schema().fields]))
+    for name, columns in feeds:
+        adobe_views.create(connection, name, columns)
     return connection
 
 
-def _snapshot(connection: duckdb.DuckDBPyConnection, path: Path) -> str:
+def _snapshot(connection: duckdb.DuckDBPyConnection, path: Path, delta: DeltaTable) -> str:
     """A query over the table's current files. DuckDB's own Delta reader would be a download."""
-    delta = DeltaTable(path)
     check_format(path, delta)
     shape = connection.from_arrow(pa.schema(delta.schema().to_arrow()).empty_table())
     types = dict(zip(shape.columns, map(str, shape.types), strict=True))
     files = pa.table(delta.get_add_actions())["path"].to_pylist()
     if not files:
-        nulls = ", ".join(f"NULL::{kind} AS {_name(name)}" for name, kind in types.items())
+        nulls = ", ".join(f"NULL::{kind} AS {sql.name(name)}" for name, kind in types.items())
         return f"SELECT {nulls} WHERE false"
 
     # Given the schema, DuckDB fills in what older files lack without opening every one.
     partitions = delta.metadata().partition_columns
     stored = ", ".join(
-        f"{_text(name)}: {{name: {_text(name)}, type: {_text(kind)}, default_value: NULL}}"
+        f"{sql.text(name)}: {{name: {sql.text(name)}, type: {sql.text(kind)}, default_value: NULL}}"
         for name, kind in types.items()
         if name not in partitions
     )
-    paths = ", ".join(_text(glob.escape(str(path / file))) for file in files)
-    hive = ", ".join(f"{_text(name)}: {_text(types[name])}" for name in partitions)
+    paths = ", ".join(sql.text(glob.escape(str(path / file))) for file in files)
+    hive = ", ".join(f"{sql.text(name)}: {sql.text(types[name])}" for name in partitions)
     options = f"hive_types = {{{hive}}}" if partitions else "hive_partitioning = false"
-    columns = ", ".join(map(_name, types))
+    columns = ", ".join(map(sql.name, types))
     return f"SELECT {columns} FROM read_parquet([{paths}], schema = MAP {{{stored}}}, {options})"
-
-
-def _name(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"

@@ -1,4 +1,4 @@
-"""DuckDB as Piste always opens it."""
+"""DuckDB as Piste always opens it, and quoting that keeps users' text out of the grammar."""
 
 import duckdb
 
@@ -8,3 +8,11 @@ def open_duckdb() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET GLOBAL TimeZone = 'UTC'")
     return connection
+
+
+def name(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"

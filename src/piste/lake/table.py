@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -48,6 +48,8 @@ class Layout:
     partitions: tuple[str, ...]
     statistics: tuple[str, ...]
     """Timestamp or text columns. Never a user identifier: the log would outlive its erasure."""
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """Recorded when the table is created."""
 
 
 def check_format(path: Path, delta: DeltaTable) -> None:
@@ -71,6 +73,10 @@ class Table:
     @property
     def id(self) -> str:
         return str(self._delta.metadata().id)
+
+    @property
+    def properties(self) -> Mapping[str, str]:
+        return self._delta.metadata().configuration
 
     @property
     def stamp(self) -> int:
@@ -123,9 +129,19 @@ class Table:
                 for name, value in values.items():
                     part = part.filter(pc.field(name) == value)
             texts = {name: str(value) for name, value in values.items()}
-            with self._outages():
-                files.append(self._write_file(part.drop_columns(names), texts))
+            files.append(self.write_file(part.drop_columns(names), texts))
         return files
+
+    def write_file(self, rows: pa.Table, partition: dict[str, str]) -> AddAction:
+        """Write rows as they are, from any thread. Columns that they lack read as null."""
+        with self._outages():
+            return self._write_file(rows, partition)
+
+    def discard(self, actions: Sequence[AddAction | RemoveAction]) -> None:
+        """Delete files that were written and will never be committed."""
+        for action in actions:
+            if isinstance(action, AddAction):
+                (self.path / action.path).unlink(missing_ok=True)
 
     def commit(
         self,
@@ -147,9 +163,7 @@ class Table:
                     commit_properties=CommitProperties(app_transactions=transactions),
                 )
         except ConflictError:
-            for action in actions:
-                if isinstance(action, AddAction):
-                    (self.path / action.path).unlink()
+            self.discard(actions)
             raise
         self.refresh()
         if self._delta.version() == version + 1:
@@ -163,6 +177,8 @@ class Table:
         """One file's stored columns, or all its rows with their partition values."""
         with self._outages(), pq.ParquetFile(self.path / file["path"]) as parquet:
             rows = parquet.read(columns, use_threads=False)
+        # Other tools' compaction stores text as string views, which Arrow cannot filter.
+        rows = rows.cast(pa.schema(self.schema.field(name) for name in rows.column_names))
         for name in self.layout.partitions if columns is None else ():
             rows = rows.append_column(name, pa.repeat(file[f"partition.{name}"], len(rows)))
         return rows
@@ -179,6 +195,7 @@ class Table:
                 partition_by=list(self.layout.partitions),
                 name=self.layout.name,
                 configuration={
+                    **self.layout.properties,
                     _FORMAT_PROPERTY: str(FORMAT),
                     "delta.dataSkippingStatsColumns": ",".join(self.layout.statistics),
                 },
@@ -237,8 +254,8 @@ def widened(stored: pa.DataType, wanted: pa.DataType) -> pa.DataType | None:
     """`stored` with the nested fields that only `wanted` has, or None if their types clash."""
     if pa.types.is_struct(stored) and pa.types.is_struct(wanted):
         types = {field.name: field.type for field in stored}
-        for field in wanted:
-            types[field.name] = widened(types.get(field.name, field.type), field.type)
+        for child in wanted:
+            types[child.name] = widened(types.get(child.name, child.type), child.type)
         return None if any(t is None for t in types.values()) else pa.struct(types)
     if pa.types.is_list(stored) and pa.types.is_list(wanted):
         item = widened(stored.value_type, wanted.value_type)

@@ -1,0 +1,210 @@
+"""Loads deliveries, each whole or not at all. Any step can be repeated after a crash."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from pathlib import Path
+
+import pyarrow as pa
+from msgspec.structs import replace as changed
+
+from piste.adobe.discovery import Delivery
+from piste.adobe.feed import Feed
+from piste.adobe.hits import HitWriter
+from piste.adobe.reading import Reading
+from piste.adobe.rules import Rules
+from piste.adobe.source import Plan, Source
+from piste.adobe.store import Record, Store, files_of, replace
+from piste.errors import PisteError
+from piste.lake.once import turn
+from piste.lake.table import ConflictError
+from piste.storage import Folder
+
+Progress = Callable[[str, int], None]
+"""Hears a delivery's name, and how many more of its hits have been read."""
+
+
+class State(StrEnum):
+    LOADED = "loaded"
+    UNCHANGED = "unchanged"
+    WAITING = "waiting"
+    FAILED = "failed"
+    IGNORED = "ignored"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    """Of the delivery or, if it is ignored, of the file."""
+    state: State
+    hits: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def load(
+    source: str | os.PathLike[str] | None = None,
+    data: str | os.PathLike[str] = "piste-data",
+    feed: Feed | None = None,
+    *,
+    first: date | None = None,
+    last: date | None = None,
+) -> list[Outcome]:
+    """Load what is new. A bad delivery does not raise: look for `State.FAILED` in the result."""
+    return list(Loader(source, Path(data), feed or Feed()).run(first, last))
+
+
+class Loader:
+    def __init__(
+        self, source: object, data: Path, feed: Feed, progress: Progress = lambda *_: None
+    ) -> None:
+        self._source, self._feed, self._progress = Source(source, feed), feed, progress
+        self._data = data.expanduser().resolve()
+        self._copies = Folder(feed.outputs.raw.location) if feed.outputs.raw else None
+        if self._copies and self._source.folder.holds(self._copies):
+            raise PisteError(
+                "outputs.raw.location is inside the source. Choose a place outside it."
+            )
+        parsing = (
+            feed.schema_.columns,
+            feed.input.encoding,
+            feed.input.time_zone,
+            feed.input.lookups.load,
+            feed.input.date.shift_days,
+        )
+        self._settings_mark = f"settings {hashlib.sha256(repr(parsing).encode()).hexdigest()[:16]}"
+
+    def run(self, first: date | None = None, last: date | None = None) -> Iterator[Outcome]:
+        deliveries, strays = self._source.deliveries(first, last)
+        for path in strays:
+            yield Outcome(path, State.IGNORED)
+        if not deliveries:
+            return
+        with self._alone():
+            store = Store(self._data / "lake", self._feed.outputs.qualified, self._feed.name)
+            known = {record.delivery: record for record in store.records()}
+        for delivery in deliveries:
+            try:
+                with self._alone() as scratch:
+                    plan = self._source.plan(delivery, scratch)
+                    earlier = known.get(store.delivery_id(delivery.name))
+                    outcome = self._unchanged(plan, earlier) or self._load(plan, store, scratch)
+            except PisteError as error:
+                outcome = Outcome(delivery.name, State.FAILED, notes=[str(error)])
+            except ConflictError:
+                cause = "Another program changed one of its tables meanwhile. Run this again."
+                outcome = Outcome(delivery.name, State.FAILED, notes=[cause])
+            yield outcome
+
+    @contextmanager
+    def _alone(self) -> Iterator[Path]:
+        """Wait for other Adobe loads, and give an empty scratch folder."""
+        scratch = self._data / "scratch" / "adobe"
+        try:
+            with turn(self._data / "indexes", "adobe"):
+                shutil.rmtree(scratch, ignore_errors=True)  # A killed load leaves its own.
+                scratch.mkdir(parents=True)
+                try:
+                    yield scratch
+                finally:
+                    shutil.rmtree(scratch)
+        except OSError as error:
+            raise PisteError(
+                f"Cannot write to {self._data}: {error}. Check it, and its free space."
+            ) from error
+
+    def _unchanged(self, plan: Plan, earlier: Record | None) -> Outcome | None:
+        # A subset is enough: files that are being tidied away are not a smaller delivery.
+        if (
+            earlier
+            and earlier.loaded_at
+            and {self._settings_mark, *plan.marks} <= set(earlier.marks)
+            and (earlier.events or not self._feed.outputs.events)
+        ):
+            return Outcome(plan.delivery.name, State.UNCHANGED, earlier.hits)
+        return None
+
+    def _load(self, plan: Plan, store: Store, scratch: Path) -> Outcome:
+        delivery = plan.delivery
+        record = self._new_record(store, delivery)
+        earlier = next(iter(store.records(record.delivery)), None)
+        if outcome := self._unchanged(plan, earlier):  # Another load may have got there first.
+            return outcome
+        store.lookups.refresh()
+        reading = Reading(self._source, plan, self._feed, store, scratch)
+        if plan.awaited:
+            if plan.manifest and plan.lookups and not earlier:
+                reading.take_lookups()
+                store.save(changed(record, lookups=_listed(reading.lookups)))
+            return Outcome(
+                delivery.name, State.WAITING, notes=[f"Waiting for {', '.join(plan.awaited)}."]
+            )
+
+        reading.take_lookups(self._copies)
+        with ExitStack() as stack:
+            encoding = self._feed.input.encoding
+            with HitWriter(
+                store.hits, record, encoding, lambda n: self._progress(delivery.name, n)
+            ) as writer:
+                record.hits = reading.take_hits(writer, self._copies)
+                files = writer.finish()
+            record.columns, record.lookups = "\t".join(reading.columns), _listed(reading.lookups)
+            record.marks = sorted({self._settings_mark, *plan.marks, *plan.file_marks})
+            missing = Rules(record).missing() if record.events and record.hits else []
+            if missing:
+                delivery.notes.append(
+                    f"No events, because the feed lacks {'; and '.join(missing)}."
+                )
+            maps, old_dates = record.events and not missing, earlier.event_dates if earlier else []
+            events = None
+            if maps or old_dates:
+                from piste.adobe.events import Events
+
+                events = stack.enter_context(closing(Events(store.lake, scratch)))
+                if maps:
+                    events.stage(store, record, [store.hits.path / file.path for file in files])
+                if events.timeless:
+                    delivery.notes.append(f"{events.timeless} hits have no time, and so no event.")
+                record.event_dates = sorted({*old_dates, *events.dates})
+
+            store.save(record)
+            store.hits.refresh()
+            store.hits.evolve(pa.schema(dict.fromkeys(reading.columns, pa.string())))
+            replace(store.hits, record.delivery, files)
+            if events:
+                events.prepare(record, lambda dates: _holders(store.lake, record, dates))
+                with turn(self._data / "indexes", "events"):
+                    events.commit(record)
+                record.event_dates = sorted(events.dates)
+        store.save(changed(record, loaded_at=datetime.now(UTC)))
+        return Outcome(delivery.name, State.LOADED, record.hits, delivery.notes)
+
+    def _new_record(self, store: Store, delivery: Delivery) -> Record:
+        return Record(
+            delivery.suite,
+            store.delivery_id(delivery.name),
+            delivery.date,
+            display_name=self._feed.outputs.display_name,
+            time_zone=self._feed.input.time_zone,
+            events=self._feed.outputs.events,
+        )
+
+
+def _listed(digests: dict[str, str]) -> list[dict[str, str]]:
+    return [{"lookup": lookup, "digest": digest} for lookup, digest in digests.items()]
+
+
+def _holders(
+    lake: Path, record: Record, dates: set[date]
+) -> Iterator[tuple[Store, Record, list[Path]]]:
+    """The other deliveries, of any feed, that may hold the same hits."""
+    for store in Store.every(lake):
+        for other in store.records():
+            is_another = other.delivery != record.delivery and other.suite == record.suite
+            if is_another and other.events and dates.intersection(other.event_dates):
+                files = files_of(store.hits, other.delivery)
+                yield store, other, [store.hits.path / file["path"] for file in files]

@@ -1,0 +1,172 @@
+"""A feed's bytes to columns of text."""
+
+import codecs
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from piste.errors import PisteError
+
+BLOCK_BYTES = 4 << 20
+_LONGEST_HIT = 32 << 20
+_OWN_COLUMNS = ("suite", "delivery", "file_date")
+_BACKSLASH = re.compile(rb"\\(?:[\\\t\n]|\r\n)?")
+# Arrow drops a backslash before any character, and Adobe only before a separator or another.
+_FOR_ARROW = {b"\\": b"\\\\", b"\\\r\n": b"\r\\\n"}
+
+
+def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("latin-1"), error.end
+
+
+codecs.register_error("piste.latin-1", _as_latin_1)
+
+
+def decode(data: bytes, encoding: str) -> str:
+    """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
+    return data.decode(encoding, "piste.latin-1")
+
+
+def safe_name(name: str) -> str:
+    name = re.sub(r"[^a-z0-9_]+", "_", name.strip().lower()).strip("_")[:120]
+    return f"_{name}" if name[:1].isdigit() else name
+
+
+def column_names(header: str | Sequence[str]) -> list[str]:
+    """Names that any warehouse takes, each different."""
+    if isinstance(header, str):
+        header = header.strip("\ufeff\r\n ")
+        header = header.split("\t") if "\t" in header else re.split(r",\s*|\n", header)
+    taken = dict.fromkeys(_OWN_COLUMNS)
+    for position, given in enumerate(header, 1):
+        name = stem = safe_name(given) or f"column_{position}"
+        copies = 1
+        while name in taken:
+            name = f"{stem}_{(copies := copies + 1)}"
+        taken[name] = None
+    return list(taken)[len(_OWN_COLUMNS) :]
+
+
+def blocks(stream: IO[bytes], size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    """Runs of whole rows."""
+    rest = b""
+    while data := stream.read(size):
+        data = rest + data
+        end = data.rfind(b"\n")
+        while end >= 0 and _is_escaped(data, end):
+            end = data.rfind(b"\n", 0, end)
+        if end >= 0:
+            yield data[: end + 1]
+        if len(rest := data[end + 1 :]) > _LONGEST_HIT:
+            raise PisteError("a row is over 32 MB long. Check that this is a data feed.")
+    if rest:
+        yield rest
+
+
+def _is_escaped(data: bytes, newline: int) -> bool:
+    start = end = newline - (data[newline - 1 : newline] == b"\r")
+    while start and data[start - 1] == 0x5C:
+        start -= 1
+    return (end - start) % 2 == 1
+
+
+def first_row_width(block: bytes) -> int:
+    return _BACKSLASH.sub(b"", block).partition(b"\n")[0].count(b"\t") + 1
+
+
+class WrongWidthError(Exception):
+    def __init__(self, row: int, fields: int) -> None:
+        self.row, self.fields = row, fields
+
+
+class Parser:
+    """Parses blocks, from any thread, leaving out the columns in which a block has no value.
+
+    Most of a feed's columns are always empty. So only those seen in use are converted, and a count
+    of bytes proves that the others held nothing.
+    """
+
+    def __init__(self, names: Sequence[str], encoding: str) -> None:
+        self._names = list(names)
+        self._encoding = encoding
+        self._in_use: frozenset[str] = frozenset()
+
+    def parse(self, block: bytes) -> pa.Table:
+        data, escapes = self._for_arrow(block)
+        if in_use := self._in_use:
+            rows = self._read(data, [name for name in self._names if name in in_use])
+            values = sum(_text_bytes(chunk) for column in rows.columns for chunk in column.chunks)
+            if values + escapes + len(rows) * len(self._names) == len(data):
+                return rows
+        rows = self._read(data, self._names)
+        found = {name for name in self._names if rows[name].null_count < len(rows)}
+        self._in_use = in_use = self._in_use | found
+        return rows.select([name for name in self._names if name in in_use] or self._names[:1])
+
+    def _for_arrow(self, block: bytes) -> tuple[bytes, int]:
+        """UTF-8 with Arrow's escapes, and how many there are."""
+        if not block.isascii():
+            block = decode(block, self._encoding).encode()
+        if (
+            b"\r" in block
+            and block.endswith(b"\r\n")
+            and block.count(b"\r\n") == block.count(b"\n")
+        ):
+            block = block.replace(b"\r\n", b"\n")  # Saved on Windows.
+        escapes = 0
+        if b"\\" in block:
+            block, escapes = _BACKSLASH.subn(lambda m: _FOR_ARROW.get(m[0], m[0]), block)
+        if b"\r" in block:
+            size, block = len(block), block.replace(b"\r", b"\\\r")
+            escapes += len(block) - size
+        return block if block.endswith(b"\n") else block + b"\n", escapes
+
+    def _read(self, data: bytes, wanted: list[str]) -> pa.Table:
+        try:
+            return csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=self._names
+                ),
+                csv.ParseOptions(delimiter="\t", quote_char=False, escape_char="\\"),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    include_columns=wanted,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            # Arrow's message quotes the row, which may hold personal data.
+            if match := re.search(r"Row #(\d+): Expected \d+ columns, got (\d+)", str(error)):
+                raise WrongWidthError(int(match[1]), int(match[2])) from None
+            raise
+
+
+def _text_bytes(column: pa.StringArray) -> int:
+    """The last offset of an unsliced array."""
+    return int(struct.unpack_from("i", column.buffers()[1], 4 * len(column))[0])
+
+
+def lookup_rows(block: bytes, encoding: str) -> pa.Table:
+    """`id`, `name` and any `extra` fields. Unlike hits, rows may differ in width."""
+    text = decode(block, encoding).removeprefix("\ufeff").replace("\r\n", "\n")
+    hidden = {"\\\\": "\1", "\\\t": "\2", "\\\n": "\3"} if "\\" in text else {}
+    for escape, stand_in in hidden.items():
+        text = text.replace(escape, stand_in)
+    lines = pc.split_pattern(pa.array([text], pa.string()), "\n").values
+    fields = pc.split_pattern(lines.filter(pc.binary_length(lines).cast(pa.bool_())), "\t")
+    values = fields.values
+    for escape, stand_in in hidden.items():
+        values = pc.replace_substring(values, stand_in, escape[1])
+    fields = pa.ListArray.from_arrays(fields.offsets, values)
+    pairs = pc.list_slice(fields, 0, 2, return_fixed_size_list=True)
+    ids, names = pc.list_element(pairs, 0), pc.list_element(pairs, 1)
+    return pa.table({"id": ids, "name": names, "extra": pc.list_slice(fields, 2)})

@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module
 
-BENCHMARKS = ("collector", "enrich", "pipeline", "registry", "extract")
+BENCHMARKS = ("collector", "enrich", "pipeline", "registry", "extract", "adobe")
 
 
 def main() -> None:

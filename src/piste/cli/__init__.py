@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from piste.cli import extract, query, registry, schemas, up
+from piste.cli import adobe, extract, query, registry, schemas, up
 from piste.errors import PisteError
 from piste.version import __version__
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(up.up)
 app.command()(up.demo)
 app.command()(query.query)
+app.add_typer(adobe.app, name="adobe")
 app.add_typer(registry.app, name="registry")
 app.add_typer(schemas.app, name="schemas")
 app.command()(extract.extract)

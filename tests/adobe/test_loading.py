@@ -9,7 +9,18 @@ from deltalake import DeltaTable
 
 from piste.adobe.mapping import NAMESPACE
 from piste.errors import PisteError
-from support.adobe import CORE, LAYOUTS, LOOKUPS, WIDE, deliver, hits, pack, totals, tsv
+from support.adobe import (
+    CORE,
+    LAYOUTS,
+    LOOKUPS,
+    WIDE,
+    deliver,
+    hits,
+    pack,
+    totals,
+    tsv,
+    write_manifest,
+)
 
 NO_EVENTS = {"events": False}
 
@@ -139,6 +150,26 @@ def test_over_a_hundred_parts_and_their_raw_copy(site, tmp_path):
     assert not (site.data / "lake/events").exists()
     copies = {path.name: path.read_bytes() for path in tmp_path.glob("raw/*/*")}
     assert copies == {path.name: path.read_bytes() for path in site.source.iterdir()}
+
+
+def test_unpacked_deliveries_and_an_empty_period(site):
+    loose = {"column_headers.tsv": "\t".join(CORE).encode(), **LOOKUPS}
+    for day, name in (("01", "hit_data.tsv"), ("02", "01-shop_2018-08-02.tsv")):
+        (folder := site.source / f"shop_2018-08-{day}").mkdir(parents=True)
+        for file, content in {name: tsv(hits(3)), **loose}.items():
+            (folder / file).write_bytes(content)
+    write_manifest(site.source, "shop_2018-08-03", {})
+    (site.source / "readme.txt").touch()
+
+    assert [(one.state, one.hits) for one in site.load()] == [
+        ("ignored", 0),
+        ("loaded", 3),
+        ("loaded", 3),
+        ("loaded", 0),
+    ]
+    assert site.sql(
+        "SELECT day(file_date), count(os_name) FROM adobe_hits_decoded GROUP BY 1 ORDER BY 1"
+    ) == [(1, 3), (2, 3)]
 
 
 def test_another_feeds_table_is_refused(site):

@@ -16,7 +16,7 @@ from isal import igzip, isal_zlib
 from piste.adobe.feed import Packing
 from piste.errors import PisteError, TransientError
 
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from piste.adobe.feed import Input
 from piste.storage import Entry
 
+HEADERS = "column_headers.tsv"
 _PART = re.compile(r"(\d{2,4})-(?=.)")
 _STANDARD = re.compile(
     r".+_(\d{4}-\d\d-\d\d(?:-\d{6})?|\d{8}(?:-\d{6})?)"
@@ -36,6 +37,12 @@ class Delivery:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def marks(self) -> list[str]:
+        """What tells one sending from another, without opening a file."""
+        files = filter(None, [*self.lookups, *self.data, self.manifest])
+        return [f"{file.name} {file.size} {file.modified}" for file in files]
+
+    @property
     def repeated(self) -> list[str]:
         """Files that would load the same part twice."""
         stems = [re.sub(r"(\.(tsv|tar|tgz|gz|bz2|zip))+$", "", entry.name) for entry in self.data]
@@ -56,54 +63,35 @@ def part_number(entry: Entry) -> int:
 
 def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Delivery], list[str]]:
     """The deliveries, oldest first, and the files that belong to none. `root` names the folder."""
-    entries = [entry for entry in entries if not entry.name.startswith(".")]
     found: dict[str, Delivery] = {}
-    rest: list[Entry] = []
-    unpacked: dict[str, Delivery] = {}
+    companions = []
     for entry in entries:
         name = entry.name.removesuffix(".part")
-        if not name.endswith(".fin") and not fnmatchcase(name, settings.lookups.pattern):
-            delivery = _named(name, settings)
-            if not delivery and fnmatchcase(name.removesuffix(".gz"), settings.event_pattern):
-                folder = posixpath.dirname(entry.path)
-                delivery = unpacked.setdefault(folder, _of_folder(folder or root, entry, settings))
-                name = name if _wanted(name, settings) else delivery.name
-            if delivery and not _is_manifest(name, settings):
-                if _wanted(name, settings):
-                    delivery = found.setdefault(delivery.name, delivery)
-                    if entry.name.endswith(".part"):
-                        delivery.in_transit.append(entry.name)
-                    else:
-                        delivery.data.append(entry)
-                continue
-        rest.append(entry)
+        if name.startswith("."):
+            continue
+        if (
+            _is_mark(name, settings)
+            or fnmatchcase(name, settings.lookups.pattern)
+            or not (delivery := _named(name, settings) or _unpacked(entry, root, settings))
+        ):
+            companions.append(entry)
+        elif _wanted(name, settings) or _wanted(delivery.name, settings):
+            delivery = found.setdefault(delivery.name, delivery)
+            if name == entry.name:
+                delivery.data.append(entry)
+            else:
+                delivery.in_transit.append(entry.name)
 
-    suites = {delivery.suite for delivery in found.values()}
-    strays = []
-    for entry in sorted(rest, key=lambda entry: not entry.name.endswith(".txt")):
-        name, folder = entry.name.removesuffix(".part"), posixpath.dirname(entry.path)
-        is_lookup = fnmatchcase(name, settings.lookups.pattern)
-        named = _named(name, settings) or _standard(name, settings)
-        if named and (named.name in found or not is_lookup):
-            if settings.source_pattern == "*" or named.suite in suites:
-                found.setdefault(named.name, named)
-            if named.name not in found:
-                continue  # Another feed's.
-            owners = [found[named.name]]
-        elif is_lookup and name.count("-lookup_data.") and named:
-            if settings.source_pattern != "*" and named.suite not in suites:
-                continue
-            owners = [found.setdefault(named.name, named)]
-        elif is_lookup:
-            shared = not _ANY_DATE.search(name)
-            owners = [one for one in found.values() if shared or (one.label and one.label in name)]
-            owners = [one for one in owners if one.suite in name] or owners
+    strays, paths = [], {entry.path for entry in entries}
+    for entry in companions:
+        name = entry.name.removesuffix(".part")
+        is_mark = _is_mark(name, settings)
+        if is_mark or fnmatchcase(name, settings.lookups.pattern):
+            owners = _owners_by_name(name, found, settings, may_be_shared=not is_mark)
         else:
-            is_table = name.removesuffix(".gz").endswith(".tsv")
-            owners = [unpacked[folder]] if folder in unpacked and is_table else []
-            is_lookup = True
+            owners = _owners_beside(entry, found, paths, settings)
         for owner in owners:
-            _attach(owner, entry, is_lookup)
+            _attach(owner, entry, is_lookup=not is_mark)
         if not owners and _wanted(name, settings):
             strays.append(entry.path)
 
@@ -119,7 +107,43 @@ def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Del
     return deliveries, strays
 
 
-def _attach(delivery: Delivery, entry: Entry, is_lookup: bool) -> None:
+def _owners_by_name(
+    name: str, found: dict[str, Delivery], settings: Input, *, may_be_shared: bool
+) -> list[Delivery]:
+    """A manifest or lookup archive that came before any data starts a delivery in `found`."""
+    named = _named(name, settings) or _standard(name, settings)
+    if named and named.name in found:
+        return [found[named.name]]
+    if named and name.endswith((".txt", ".fin", "-lookup_data.tar.gz", "-lookup_data.zip")):
+        suites = (delivery.suite for delivery in found.values())
+        is_ours = _wanted(name, settings) or named.suite in suites
+        return [found.setdefault(named.name, named)] if is_ours else []
+    if not _ANY_DATE.search(name):
+        return list(found.values()) if may_be_shared else []
+    dated = [one for one in found.values() if one.label and one.label in name]
+    return [one for one in dated if one.suite in name] or (dated if may_be_shared else [])
+
+
+def _owners_beside(
+    entry: Entry, found: dict[str, Delivery], paths: set[str], settings: Input
+) -> list[Delivery]:
+    """A loose lookup serves the loose hits in its folder."""
+    folder = posixpath.dirname(entry.path)
+    if not entry.name.removesuffix(".gz").endswith(".tsv"):
+        return []
+    has_header = posixpath.join(folder, HEADERS) in paths
+    return [
+        delivery
+        for delivery in found.values()
+        if any(
+            posixpath.dirname(data.path) == folder
+            and (_is_loose_hits(data, settings) or (has_header and ".tsv" in data.name))
+            for data in delivery.data
+        )
+    ]
+
+
+def _attach(delivery: Delivery, entry: Entry, *, is_lookup: bool) -> None:
     if entry.name.endswith(".part"):
         delivery.in_transit.append(entry.name)
     elif is_lookup:
@@ -135,8 +159,15 @@ def _wanted(name: str, settings: Input) -> bool:
     return any(fnmatchcase(spelling, settings.source_pattern) for spelling in (name, bare))
 
 
-def _is_manifest(name: str, settings: Input) -> bool:
-    return name.endswith(".txt") and not settings.source_pattern.endswith(".txt")
+def _is_mark(name: str, settings: Input) -> bool:
+    """A manifest, unless this feed's data is in .txt files, or a legacy marker."""
+    patterns = (settings.source_pattern, settings.event_pattern)
+    is_data = any(one.endswith(".txt") and fnmatchcase(name, one) for one in patterns)
+    return name.endswith((".txt", ".fin")) and not is_data
+
+
+def _is_loose_hits(entry: Entry, settings: Input) -> bool:
+    return fnmatchcase(re.sub(r"(\.gz)?(\.part)?$", "", entry.name), settings.event_pattern)
 
 
 def _named(name: str, settings: Input) -> Delivery | None:
@@ -165,13 +196,17 @@ def _delivery(name: str, span: tuple[int, int], period: datetime, settings: Inpu
     part = _PART.match(before)
     suite = (
         before[part.end() if part else 0 :].strip("_-. ")
-        or name[span[1] :].strip("_-. ").split(".")[0]
+        or name[span[1] :].split(".")[0].strip("_- ")
+        or "suite"
     )
     return Delivery(f"{suite}_{label}", suite, period, settings.date.shifted(period), label)
 
 
-def _of_folder(folder: str, entry: Entry, settings: Input) -> Delivery:
+def _unpacked(entry: Entry, root: str, settings: Input) -> Delivery | None:
     """An unpacked delivery takes its folder's name."""
+    if not _is_loose_hits(entry, settings):
+        return None
+    folder = posixpath.dirname(entry.path) or root
     if delivery := _named(posixpath.basename(folder), settings):
         return delivery
     period = datetime.fromtimestamp(entry.modified // 10**9, UTC).replace(tzinfo=None)

@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from piste.adobe import text
-from piste.adobe.discovery import Delivery
+from piste.adobe.discovery import HEADERS, Delivery
 from piste.adobe.feed import Feed
-from piste.adobe.source import HEADERS, Plan, Source
+from piste.adobe.source import Plan, Source
 from piste.errors import PisteError
 
 

@@ -8,9 +8,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
+from deltalake.transaction import AddAction
 from msgspec.structs import replace as changed
 
 from piste.adobe.discovery import Delivery
@@ -81,18 +84,21 @@ class Loader:
     def run(self, first: date | None = None, last: date | None = None) -> Iterator[Outcome]:
         deliveries, strays = self._source.deliveries(first, last)
         for path in strays:
-            yield Outcome(path, State.IGNORED)
+            if self._data.name not in path.split("/"):  # The lake may lie within the source.
+                yield Outcome(path, State.IGNORED)
         if not deliveries:
             return
         with self._alone():
             store = Store(self._data / "lake", self._feed.outputs.qualified, self._feed.name)
             known = {record.delivery: record for record in store.records()}
         for delivery in deliveries:
+            earlier = known.get(store.delivery_id(delivery.name))
+            if outcome := self._unchanged(delivery, delivery.marks, earlier):
+                yield outcome
+                continue
             try:
                 with self._alone() as scratch:
-                    plan = self._source.plan(delivery, scratch)
-                    earlier = known.get(store.delivery_id(delivery.name))
-                    outcome = self._unchanged(plan, earlier) or self._load(plan, store, scratch)
+                    outcome = self._take(self._source.plan(delivery, scratch), store, scratch)
             except PisteError as error:
                 outcome = Outcome(delivery.name, State.FAILED, notes=[str(error)])
             except ConflictError:
@@ -112,27 +118,29 @@ class Loader:
                     yield scratch
                 finally:
                     shutil.rmtree(scratch)
-        except OSError as error:
+        except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise PisteError(
                 f"Cannot write to {self._data}: {error}. Check it, and its free space."
             ) from error
 
-    def _unchanged(self, plan: Plan, earlier: Record | None) -> Outcome | None:
+    def _unchanged(
+        self, delivery: Delivery, marks: list[str], earlier: Record | None
+    ) -> Outcome | None:
         # A subset is enough: files that are being tidied away are not a smaller delivery.
         if (
             earlier
             and earlier.loaded_at
-            and {self._settings_mark, *plan.marks} <= set(earlier.marks)
+            and {self._settings_mark, *marks} <= set(earlier.marks)
             and (earlier.events or not self._feed.outputs.events)
         ):
-            return Outcome(plan.delivery.name, State.UNCHANGED, earlier.hits)
+            return Outcome(delivery.name, State.UNCHANGED, earlier.hits)
         return None
 
-    def _load(self, plan: Plan, store: Store, scratch: Path) -> Outcome:
+    def _take(self, plan: Plan, store: Store, scratch: Path) -> Outcome:
         delivery = plan.delivery
         record = self._new_record(store, delivery)
         earlier = next(iter(store.records(record.delivery)), None)
-        if outcome := self._unchanged(plan, earlier):  # Another load may have got there first.
+        if outcome := self._unchanged(delivery, plan.marks, earlier):
             return outcome
         store.lookups.refresh()
         reading = Reading(self._source, plan, self._feed, store, scratch)
@@ -140,48 +148,51 @@ class Loader:
             if plan.manifest and plan.lookups and not earlier:
                 reading.take_lookups()
                 store.save(changed(record, lookups=_listed(reading.lookups)))
-            return Outcome(
-                delivery.name, State.WAITING, notes=[f"Waiting for {', '.join(plan.awaited)}."]
-            )
+            note = f"Waiting for {', '.join(plan.awaited)}."
+            return Outcome(delivery.name, State.WAITING, notes=[note])
 
         reading.take_lookups(self._copies)
+        advance = partial(self._progress, delivery.name)
+        with HitWriter(store.hits, record, self._feed.input.encoding, advance) as writer:
+            record.hits = reading.take_hits(writer, self._copies)
+            files = writer.finish()
+        record.columns, record.lookups = "\t".join(reading.columns), _listed(reading.lookups)
+        record.marks = sorted({self._settings_mark, *plan.marks, *delivery.marks})
+        record.event_dates = earlier.event_dates if earlier else []
+        notes = delivery.notes + self._commit(store, record, files, scratch)
+        return Outcome(delivery.name, State.LOADED, record.hits, notes)
+
+    def _commit(
+        self, store: Store, record: Record, files: list[AddAction], scratch: Path
+    ) -> list[str]:
+        """The one place that orders a delivery's commits. Returns notes for the user."""
+        notes, events = [], None
+        maps = record.events and record.hits > 0
+        if maps and (missing := Rules(record).missing()):
+            notes.append(f"No events, because the feed lacks {'; and '.join(missing)}.")
+            maps = False
         with ExitStack() as stack:
-            encoding = self._feed.input.encoding
-            with HitWriter(
-                store.hits, record, encoding, lambda n: self._progress(delivery.name, n)
-            ) as writer:
-                record.hits = reading.take_hits(writer, self._copies)
-                files = writer.finish()
-            record.columns, record.lookups = "\t".join(reading.columns), _listed(reading.lookups)
-            record.marks = sorted({self._settings_mark, *plan.marks, *plan.file_marks})
-            missing = Rules(record).missing() if record.events and record.hits else []
-            if missing:
-                delivery.notes.append(
-                    f"No events, because the feed lacks {'; and '.join(missing)}."
-                )
-            maps, old_dates = record.events and not missing, earlier.event_dates if earlier else []
-            events = None
-            if maps or old_dates:
-                from piste.adobe.events import Events
+            if maps or record.event_dates:
+                from piste.adobe.events import Events  # Slow to import, and not always needed.
 
                 events = stack.enter_context(closing(Events(store.lake, scratch)))
                 if maps:
                     events.stage(store, record, [store.hits.path / file.path for file in files])
                 if events.timeless:
-                    delivery.notes.append(f"{events.timeless} hits have no time, and so no event.")
-                record.event_dates = sorted({*old_dates, *events.dates})
+                    notes.append(f"{events.timeless} hits have no time, and so no event.")
+                record.event_dates = sorted({*record.event_dates, *events.dates})
 
             store.save(record)
             store.hits.refresh()
-            store.hits.evolve(pa.schema(dict.fromkeys(reading.columns, pa.string())))
+            store.hits.evolve(pa.schema(dict.fromkeys(record.columns.split(), pa.string())))
             replace(store.hits, record.delivery, files)
             if events:
-                events.prepare(record, lambda dates: _holders(store.lake, record, dates))
+                events.prepare(record, partial(_holders, store.lake, record))
                 with turn(self._data / "indexes", "events"):
                     events.commit(record)
                 record.event_dates = sorted(events.dates)
         store.save(changed(record, loaded_at=datetime.now(UTC)))
-        return Outcome(delivery.name, State.LOADED, record.hits, delivery.notes)
+        return notes
 
     def _new_record(self, store: Store, delivery: Delivery) -> Record:
         return Record(

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import IO
 
 from piste.adobe import manifest, text
+from piste.adobe.discovery import HEADERS
 from piste.adobe.feed import Feed
 from piste.adobe.hits import HitWriter
-from piste.adobe.source import HEADERS, Plan, Source
+from piste.adobe.source import Plan, Source
 from piste.adobe.store import Store
 from piste.errors import PisteError
 from piste.storage import Entry, Folder
@@ -52,14 +53,15 @@ class Reading:
         early: list[Path] = []
         with self._source.fetch(self._plan, entry, self._scratch) as file:
             for name, is_hits, content in self._source.members(self._plan, entry, file):
+                undated = name.replace(self._plan.delivery.label, "")
                 if is_hits and writer and self.columns:
                     counts.append(writer.add(content, self.columns))
                 elif is_hits:  # The header may come later in the archive.
                     early.append(self._spool(content, f"hits-{len(early)}"))
-                elif name == HEADERS:
+                elif lookup_name(undated) == lookup_name(HEADERS):
                     self._take_header(text.column_names(self._source.small_text(content)))
                 elif name.endswith(".tsv"):
-                    self._take_lookup(lookup_name(name), content)
+                    self._take_lookup(lookup_name(undated), content)
                 else:
                     self._plan.delivery.notes.append(f"{name} in {entry.name} was left out.")
             for path in early:

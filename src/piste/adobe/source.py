@@ -15,7 +15,6 @@ from piste.adobe.manifest import Manifest
 from piste.errors import PisteError
 from piste.storage import Entry, Folder
 
-HEADERS = "column_headers.tsv"
 _SMALL_FILE_BYTES = 4 << 20
 
 
@@ -39,13 +38,9 @@ class Plan:
     def marks(self) -> list[str]:
         """What tells this sending from another."""
         if not self.manifest:
-            return self.file_marks
+            return self.delivery.marks
         files = [f"{file.name} {file.size} {file.md5}" for file in self.manifest.files.values()]
         return [*files, f"{self.manifest.records} records"]
-
-    @property
-    def file_marks(self) -> list[str]:
-        return [f"{file.name} {file.size} {file.modified}" for file in self.lookups + self.data]
 
 
 class Source:

@@ -4,6 +4,7 @@ import codecs
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from typing import IO
 
 import pyarrow as pa
@@ -30,6 +31,8 @@ codecs.register_error("piste.latin-1", _as_latin_1)
 
 def decode(data: bytes, encoding: str) -> str:
     """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise PisteError("it is UTF-16 text. Use the file as Adobe sent it, or save it as UTF-8.")
     return data.decode(encoding, "piste.latin-1")
 
 
@@ -111,21 +114,21 @@ class Parser:
 
     def _for_arrow(self, block: bytes) -> tuple[bytes, int]:
         """UTF-8 with Arrow's escapes, and how many there are."""
-        if not block.isascii():
-            block = decode(block, self._encoding).encode()
-        if (
-            b"\r" in block
-            and block.endswith(b"\r\n")
-            and block.count(b"\r\n") == block.count(b"\n")
-        ):
+        if block.endswith(b"\r\n") and block.count(b"\r\n") == block.count(b"\n"):
             block = block.replace(b"\r\n", b"\n")  # Saved on Windows.
-        escapes = 0
-        if b"\\" in block:
-            block, escapes = _BACKSLASH.subn(lambda m: _FOR_ARROW.get(m[0], m[0]), block)
-        if b"\r" in block:
-            size, block = len(block), block.replace(b"\r", b"\\\r")
-            escapes += len(block) - size
-        return block if block.endswith(b"\n") else block + b"\n", escapes
+        lines, escapes = BytesIO(block).readlines(), 0
+        for position, line in enumerate(lines):
+            # By line, because most need nothing, and these tests are far quicker than the cure.
+            if not line.isascii():
+                line = decode(line, self._encoding).encode()
+            if b"\\" in line or b"\r" in line:
+                line, count = _BACKSLASH.subn(lambda m: _FOR_ARROW.get(m[0], m[0]), line)
+                escapes += count + line.count(b"\r")
+                line = line.replace(b"\r", b"\\\r")
+            lines[position] = line
+        if not block.endswith(b"\n"):
+            lines.append(b"\n")
+        return b"".join(lines), escapes
 
     def _read(self, data: bytes, wanted: list[str]) -> pa.Table:
         try:

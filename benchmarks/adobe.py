@@ -76,7 +76,7 @@ def load(source: Path, *options: str) -> tuple[float, float]:
 
 
 def run(quick: bool) -> Iterator[Row]:
-    each = 20_000 if quick else 100_000
+    each = 20_000 if quick else 80_000
     python = os.environ.get("PISTE_PEERS_PYTHON", sys.executable)
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -109,7 +109,7 @@ def run(quick: bool) -> Iterator[Row]:
                 )
         if not quick:
             shutil.rmtree(scratch / "single-file")
-            multi_file(scratch / "large", 1, 1_000_000)
+            multi_file(scratch / "large", 1, 1_100_000)
             seconds, peak = load(scratch / "large")
-            figure = f"{peak:,.0f} MB, {1_000_000 / seconds:,.0f} hits/s"
+            figure = f"{peak:,.0f} MB, {1_100_000 / seconds:,.0f} hits/s"
             yield "Adobe: a 2 GB part to hits and events", figure, "under 1,500 MB"

@@ -172,6 +172,23 @@ def test_unpacked_deliveries_and_an_empty_period(site):
     ) == [(1, 3), (2, 3)]
 
 
+def test_a_feed_without_lookups_still_has_its_view(site):
+    made = [hit | {"plugins": "00011,00002", "h": "x", "e": "y"} for hit in hits(1)]
+    deliver(site.source, made, columns=[*CORE, "plugins", "h", "e"], lookups={})
+
+    assert site.load(input={"lookups": {"load": ["event"]}})[0].notes == [
+        "It has no lookup called event."
+    ]
+    query = "SELECT post_event_list[1].name, plugins_names FROM adobe_hits_decoded"
+    assert site.sql(query) == [(None, [None, None])]
+
+    deliver(
+        site.source, made, columns=[*CORE, "plugins"], lookups={"plugins.tsv": b"11\tA\\\tB\r\n"}
+    )
+    site.load()
+    assert site.sql(query) == [(None, ["A\tB", None])]
+
+
 def test_another_feeds_table_is_refused(site):
     deliver(site.source, hits(3))
     site.load(name="web", outputs=NO_EVENTS)
@@ -206,7 +223,9 @@ def test_the_sample_without_a_header(site, shared):
 def test_the_sample_without_its_parts(site, shared):
     result = site.run("load", shared / "data/adobe/lookups-2016")
 
-    assert "Waiting for 01-suiteid_2015-02-10.tsv.gz, 02-suiteid_2015-02-10.tsv.gz" in result.stderr
+    assert (
+        "It still needs 01-suiteid_2015-02-10.tsv.gz, 02-suiteid_2015-02-10.tsv.gz" in result.stderr
+    )
     names = [name for (name,) in site.sql("SELECT name FROM adobe_hits_lookup_languages")]
     assert any("Bokmål" in name for name in names)
     assert site.sql("SELECT count(*) FROM adobe_hits_decoded") == [(0,)]

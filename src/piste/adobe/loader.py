@@ -93,7 +93,7 @@ class Loader:
             known = {record.delivery: record for record in store.records()}
         for delivery in deliveries:
             earlier = known.get(store.delivery_id(delivery.name))
-            if outcome := self._unchanged(delivery, delivery.marks, earlier):
+            if outcome := self._unchanged(store, delivery, delivery.marks, earlier):
                 yield outcome
                 continue
             try:
@@ -124,13 +124,13 @@ class Loader:
             ) from error
 
     def _unchanged(
-        self, delivery: Delivery, marks: list[str], earlier: Record | None
+        self, store: Store, delivery: Delivery, marks: list[str], earlier: Record | None
     ) -> Outcome | None:
         # A subset is enough: files that are being tidied away are not a smaller delivery.
         if (
             earlier
             and earlier.loaded_at
-            and {self._settings_mark, *marks} <= set(earlier.marks)
+            and {self._settings_mark, store.mark, *marks} <= set(earlier.marks)
             and (earlier.events or not self._feed.outputs.events)
         ):
             return Outcome(delivery.name, State.UNCHANGED, earlier.hits)
@@ -140,7 +140,7 @@ class Loader:
         delivery = plan.delivery
         record = self._new_record(store, delivery)
         earlier = next(iter(store.records(record.delivery)), None)
-        if outcome := self._unchanged(delivery, plan.marks, earlier):
+        if outcome := self._unchanged(store, delivery, plan.marks, earlier):
             return outcome
         store.lookups.refresh()
         reading = Reading(self._source, plan, self._feed, store, scratch)
@@ -148,7 +148,7 @@ class Loader:
             if plan.manifest and plan.lookups and not earlier:
                 reading.take_lookups()
                 store.save(changed(record, lookups=_listed(reading.lookups)))
-            note = f"Waiting for {', '.join(plan.awaited)}."
+            note = f"It still needs {', '.join(plan.awaited)}."
             return Outcome(delivery.name, State.WAITING, notes=[note])
 
         reading.take_lookups(self._copies)
@@ -157,7 +157,7 @@ class Loader:
             record.hits = reading.take_hits(writer, self._copies)
             files = writer.finish()
         record.columns, record.lookups = "\t".join(reading.columns), _listed(reading.lookups)
-        record.marks = sorted({self._settings_mark, *plan.marks, *delivery.marks})
+        record.marks = sorted({self._settings_mark, store.mark, *plan.marks, *delivery.marks})
         record.event_dates = earlier.event_dates if earlier else []
         notes = delivery.notes + self._commit(store, record, files, scratch)
         return Outcome(delivery.name, State.LOADED, record.hits, notes)

@@ -39,6 +39,9 @@ class Reading:
         total = sum(self._take(entry, writer, copies) for entry in self._plan.data)
         if (listed := self._plan.manifest) and listed.records != total:
             raise manifest.mismatch(f"{self._plan.delivery.name} has {total} hits", listed.records)
+        for name in self._feed.input.lookups.load or ():
+            if self._plan.data and lookup_name(name) not in self.lookups:
+                self._plan.delivery.notes.append(f"It has no lookup called {name}.")
         if copies and (entry := self._plan.delivery.manifest) and not self._unpacks:
             with self._source.fetch(self._plan, entry, self._scratch) as file:
                 self._copy(entry, file, copies)

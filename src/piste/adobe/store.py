@@ -79,6 +79,11 @@ class Store:
                         lake, [*database, table.removesuffix("_deliveries")], properties[_OWNER]
                     )
 
+    @property
+    def mark(self) -> str:
+        """Changes if a table is deleted, so that its deliveries load again."""
+        return f"tables {self.hits.id} {self.lookups.id}"
+
     def delivery_id(self, name: str) -> str:
         """Two feeds of one suite name their deliveries alike, and share `events`."""
         return name if self.qualified == (DEFAULT_TABLE,) else f"{'.'.join(self.qualified)}/{name}"

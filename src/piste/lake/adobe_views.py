@@ -8,6 +8,8 @@ from piste.lake import sql
 
 ROLE = "piste.adobe.role"
 """The table property that marks a feed's `hits`, `deliveries` and `lookups`."""
+BESIDE = ("deliveries", "lookups")
+"""The views also read the tables with these suffixes."""
 
 # Control characters stand in for caret escapes while a list is split.
 MACROS = """

@@ -28,13 +28,14 @@ def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyC
             f"There is no lake in {data_dir}. Run `piste up` first, or name its data folder."
         )
     connection = sql.open_duckdb()
-    feeds = []
+    feeds, known = [], set(tables)
     for path in tables:
         delta, name = DeltaTable(path), path.relative_to(lake).parts
         if len(name) > 1:
             connection.execute(f"CREATE SCHEMA IF NOT EXISTS {sql.name(name[0])}")
         connection.execute(f"CREATE VIEW {sql.name(*name)} AS {_snapshot(connection, path, delta)}")
-        if delta.metadata().configuration.get(adobe_views.ROLE) == "hits":
+        is_whole = {path.with_name(f"{path.name}_{one}") for one in adobe_views.BESIDE} <= known
+        if is_whole and delta.metadata().configuration.get(adobe_views.ROLE) == "hits":
             feeds.append((name, [field.name for field in delta.schema().fields]))
     for name, columns in feeds:
         adobe_views.create(connection, name, columns)

@@ -107,7 +107,7 @@ def _decoded(hits: str, columns: Sequence[str], views: dict[str, str]) -> str:
 
     def names_of(lookup: str) -> str:
         if lookup not in views:
-            return "NULL::MAP(INTEGER, VARCHAR)"
+            return "(NULL::MAP(INTEGER, VARCHAR))"
         join = f"""LEFT JOIN (SELECT suite, map(list(id), list(name)) AS names FROM (
             SELECT suite, try_cast(id AS INTEGER) AS id, max(name) AS name FROM {views[lookup]}
             GROUP BY 1, 2) WHERE id IS NOT NULL GROUP BY suite) all_{lookup}

@@ -16,7 +16,7 @@ from isal import igzip, isal_zlib
 from piste.adobe.feed import Packing
 from piste.errors import PisteError, TransientError
 
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,

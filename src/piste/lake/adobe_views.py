@@ -11,7 +11,8 @@ ROLE = "piste.adobe.role"
 BESIDE = ("deliveries", "lookups")
 """The views also read the tables with these suffixes."""
 
-# Control characters stand in for caret escapes while a list is split.
+# Control characters stand in for caret escapes while a list is split. No column's name starts as
+# the lambdas' parameters do, so none can hide them.
 MACROS = """
 CREATE OR REPLACE MACRO adobe_hide(s) AS CASE WHEN contains(s, '^') THEN
     replace(replace(replace(replace(replace(
@@ -19,25 +20,25 @@ CREATE OR REPLACE MACRO adobe_hide(s) AS CASE WHEN contains(s, '^') THEN
 CREATE OR REPLACE MACRO adobe_show(s) AS nullif(replace(replace(replace(replace(replace(
     s, chr(1), '^'), chr(2), ','), chr(3), ';'), chr(4), '='), chr(5), '|'), '');
 CREATE OR REPLACE MACRO adobe_items(s, separator) AS
-    list_filter(string_split(s, separator), lambda item: item <> '');
+    list_filter(string_split(s, separator), lambda _item: _item <> '');
 CREATE OR REPLACE MACRO adobe_event(s) AS {
     id: try_cast(split_part(split_part(s, '=', 1), ':', 1) AS INTEGER),
     value: try_cast(split_part(split_part(s, '=', 2), ':', 1) AS DOUBLE),
     serial: adobe_show(split_part(split_part(s, ':', 2), '=', 1))};
 CREATE OR REPLACE MACRO adobe_events(s) AS
-    list_transform(adobe_items(adobe_hide(s), ','), lambda e: adobe_event(e));
+    list_transform(adobe_items(adobe_hide(s), ','), lambda _e: adobe_event(_e));
 CREATE OR REPLACE MACRO adobe_products(s) AS list_filter(list_transform(
-    list_transform(adobe_items(adobe_hide(s), ','), lambda line: string_split(line, ';')),
-    lambda p: {
-        category: adobe_show(p[1]),
-        name: adobe_show(p[2]),
-        quantity: try_cast(p[3] AS BIGINT),
-        price: try_cast(p[4] AS DECIMAL(24, 6)),
-        events: list_transform(adobe_items(p[5], '|'), lambda e: adobe_event(e)),
-        evars: list_transform(adobe_items(p[6], '|'), lambda v: {
-            id: try_cast(split_part(v, '=', 1) AS INTEGER),
-            value: adobe_show(substr(v, strpos(v, '=') + 1))})}),
-    lambda q: coalesce(q.name, q.category) IS NOT NULL OR q.price <> 0 OR q.quantity <> 0);
+    list_transform(adobe_items(adobe_hide(s), ','), lambda _line: string_split(_line, ';')),
+    lambda _p: {
+        category: adobe_show(_p[1]),
+        name: adobe_show(_p[2]),
+        quantity: try_cast(_p[3] AS BIGINT),
+        price: try_cast(_p[4] AS DECIMAL(24, 6)),
+        events: list_transform(adobe_items(_p[5], '|'), lambda _e: adobe_event(_e)),
+        evars: list_transform(adobe_items(_p[6], '|'), lambda _v: {
+            id: try_cast(split_part(_v, '=', 1) AS INTEGER),
+            value: adobe_show(substr(_v, strpos(_v, '=') + 1))})}),
+    lambda _q: coalesce(_q.name, _q.category) IS NOT NULL OR _q.price <> 0 OR _q.quantity <> 0);
 CREATE OR REPLACE MACRO adobe_time(s) AS to_timestamp(
     CASE WHEN try_cast(s AS BIGINT) BETWEEN 1 AND 253402300799 THEN try_cast(s AS BIGINT) END);
 """
@@ -124,12 +125,12 @@ def _decoded(hits: str, columns: Sequence[str], views: dict[str, str]) -> str:
         elif plain == "product_list":
             selected[column] = f"adobe_products({raw})"
         elif plain == "event_list":
-            named = f"struct_insert(e, name := {names_of('event')}[e.id])"
-            selected[column] = f"list_transform(adobe_events({raw}), lambda e: {named})"
+            named = f"struct_insert(_e, name := {names_of('event')}[_e.id])"
+            selected[column] = f"list_transform(adobe_events({raw}), lambda _e: {named})"
         elif column == "plugins":
-            named = f"{names_of('plugins')}[try_cast(p AS INTEGER)]"
+            named = f"{names_of('plugins')}[try_cast(_p AS INTEGER)]"
             selected["plugins_names"] = (
-                f"list_transform(adobe_items({raw}, ','), lambda p: {named})"
+                f"list_transform(adobe_items({raw}, ','), lambda _p: {named})"
             )
     fields = ", ".join(f"{value} AS {sql.name(name)}" for name, value in selected.items())
     return f"SELECT {fields} FROM {hits} h {' '.join(joins)}"

@@ -27,6 +27,8 @@ class Delivery:
     date: date
     label: str = ""
     """The period, as the file names spell it."""
+    is_standard: bool = False
+    """Its files have Adobe's own names."""
     data: list[Entry] = field(default_factory=list)
     lookups: list[Entry] = field(default_factory=list)
     manifest: Entry | None = None
@@ -44,7 +46,10 @@ class Delivery:
 
     @property
     def repeated(self) -> list[str]:
-        """Files that would load the same part twice."""
+        """Files that would load the same hits twice."""
+        if self.is_standard and not self.manifest and not all(map(self.part_number, self.data)):
+            # An unnumbered file is the whole delivery, so any other is a copy in another layout.
+            return [entry.path for entry in self.data] if len(self.data) > 1 else []
         stems = [re.sub(r"(\.(tsv|tar|tgz|gz|bz2|zip))+$", "", entry.name) for entry in self.data]
         counts = Counter(stems)
         return [
@@ -53,12 +58,13 @@ class Delivery:
 
     @property
     def skipped_parts(self) -> list[int]:
-        numbers = {part_number(entry) for entry in self.data}
+        numbers = {self.part_number(entry) for entry in self.data}
         return [n for n in range(1, max(numbers, default=0)) if n not in numbers]
 
-
-def part_number(entry: Entry) -> int:
-    return int(match[1]) if (match := _PART.match(entry.name)) else 0
+    def part_number(self, entry: Entry) -> int:
+        """Or 0. A date at the start of a name is not one."""
+        before = entry.name.rpartition(self.label)[0] if self.label else entry.name
+        return int(match[1]) if (match := _PART.match(f"{before} ")) else 0
 
 
 def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Delivery], list[str]]:
@@ -98,7 +104,7 @@ def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Del
     deliveries = sorted(found.values(), key=lambda one: (one.period, one.name))
     marking: set[str] = set()
     for delivery in deliveries:
-        delivery.data.sort(key=lambda entry: (part_number(entry), entry.path))
+        delivery.data.sort(key=lambda entry: (delivery.part_number(entry), entry.path))
         delivery.expects_mark = settings.manifest == "required" or (
             settings.manifest == "auto" and delivery.suite in marking
         )
@@ -121,7 +127,10 @@ def _owners_by_name(
     if not _ANY_DATE.search(name):
         return list(found.values()) if may_be_shared else []
     dated = [one for one in found.values() if one.label and one.label in name]
-    return [one for one in dated if one.suite in name] or (dated if may_be_shared else [])
+    # One suite's name may be part of another's.
+    longest = max((len(one.suite) for one in dated if one.suite in name), default=0)
+    own = [one for one in dated if one.suite in name and len(one.suite) == longest]
+    return own or (dated if may_be_shared else [])
 
 
 def _owners_beside(
@@ -199,7 +208,8 @@ def _delivery(name: str, span: tuple[int, int], period: datetime, settings: Inpu
         or name[span[1] :].split(".")[0].strip("_- ")
         or "suite"
     )
-    return Delivery(f"{suite}_{label}", suite, period, settings.date.shifted(period), label)
+    day = settings.date.shifted(period)
+    return Delivery(f"{suite}_{label}", suite, period, day, label, not settings.date.is_custom)
 
 
 def _unpacked(entry: Entry, root: str, settings: Input) -> Delivery | None:

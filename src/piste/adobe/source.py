@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from piste.adobe import archive, manifest, text
-from piste.adobe.discovery import Delivery, discover, part_number
+from piste.adobe.discovery import Delivery, discover
 from piste.adobe.feed import Feed
 from piste.adobe.manifest import Manifest
 from piste.errors import PisteError
@@ -59,7 +59,9 @@ class Source:
 
     def plan(self, delivery: Delivery, scratch: Path) -> Plan:
         if delivery.repeated:
-            raise PisteError(f"{' and '.join(delivery.repeated)} are the same part. Keep one.")
+            raise PisteError(
+                f"{' and '.join(delivery.repeated)} hold the same hits. Keep one copy."
+            )
         if not delivery.manifest:
             return Plan(delivery, None, delivery.data, delivery.lookups, self._awaited(delivery))
         with (
@@ -121,7 +123,7 @@ class Source:
         elif (
             not delivery.lookups
             and not self.configured_columns()
-            and any(part_number(entry) and ".tsv" in entry.name for entry in delivery.data)
+            and any(delivery.part_number(entry) and ".tsv" in entry.name for entry in delivery.data)
         ):
             awaited.append("its lookup archive (or set schema.columns)")
         if delivery.expects_mark and not delivery.marked:

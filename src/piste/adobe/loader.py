@@ -142,6 +142,10 @@ class Loader:
         earlier = next(iter(store.records(record.delivery)), None)
         if outcome := self._unchanged(store, delivery, plan.marks, earlier):
             return outcome
+        if self._copies and self._copies.holds(self._source.folder, delivery.name):
+            raise PisteError(
+                "Its raw copy would overwrite the source. Change or remove outputs.raw.location."
+            )
         store.lookups.refresh()
         reading = Reading(self._source, plan, self._feed, store, scratch)
         if plan.awaited:

@@ -86,8 +86,9 @@ class Folder:
             with self._files.open_output_stream(path, compression=None) as sink:
                 shutil.copyfileobj(content, sink, _COPY_BYTES)
 
-    def holds(self, other: "Folder") -> bool:
-        return f"{other._address}/".startswith(f"{self._address}/")
+    def holds(self, other: "Folder", within: str = "") -> bool:
+        """Whether `other` lies in this folder, or in its subfolder `within`."""
+        return f"{other._address}/".startswith(posixpath.join(self._address, within, ""))
 
     @property
     def _address(self) -> str:

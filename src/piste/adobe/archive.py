@@ -80,7 +80,7 @@ def members(
             not packing.compression and re.match(rb"BZh\d1AY", magic)
         ):
             stream = stack.enter_context(bz2.BZ2File(file))
-        elif not magic and Path(name).suffix in (".gz", ".zip", ".tar"):
+        elif not magic and Path(name).suffix in (".gz", ".tgz", ".bz2", ".zip", ".tar"):
             raise EOFError("it is empty")
         magic = _head(stream)
         kind = packing.file_type or (

@@ -74,6 +74,7 @@ class Loader:
             )
         parsing = (
             feed.schema_.columns,
+            feed.input.event_pattern,
             feed.input.encoding,
             feed.input.time_zone,
             feed.input.lookups.load,
@@ -164,6 +165,8 @@ class Loader:
         record.marks = sorted({self._settings_mark, store.mark, *plan.marks, *delivery.marks})
         record.event_dates = earlier.event_dates if earlier else []
         notes = delivery.notes + self._commit(store, record, files, scratch)
+        if earlier and earlier.loaded_at and earlier.hits != record.hits:
+            notes.append(f"They replace the {earlier.hits:,} loaded before.")
         return Outcome(delivery.name, State.LOADED, record.hits, notes)
 
     def _commit(

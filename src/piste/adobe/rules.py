@@ -70,6 +70,8 @@ class Rules:
         by_id = self.joined("hitid_high", "hitid_low", "visit_num", "visit_page_num")
         second = f"epoch({self.happened()})::BIGINT"
         by_place = f"concat_ws('|', {self.visit()}, {self.raw('visit_page_num')}, {second})"
+        if not self.has("hitid_high", "hitid_low"):
+            return by_place  # Many hits share one half of an id.
         has_id = f"coalesce({self.raw('hitid_high')}, {self.raw('hitid_low')}) IS NOT NULL"
         return f"CASE WHEN {has_id} THEN {by_id} ELSE {by_place} END"
 

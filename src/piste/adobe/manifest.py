@@ -36,6 +36,7 @@ def parse(text: str) -> Manifest:
     blocks: list[dict[str, str]] = [{}]
     for line in text.removeprefix("\ufeff").splitlines():
         key, _, value = map(str.strip, line.partition(":"))
+        key = key.title().replace("Md5", "MD5")
         if key in ("Data-File", "Lookup-File"):
             blocks.append({})
         blocks[-1][key] = value

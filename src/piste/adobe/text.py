@@ -45,7 +45,10 @@ def column_names(header: str | Sequence[str]) -> list[str]:
     """Names that any warehouse takes, each different."""
     if isinstance(header, str):
         header = header.strip("\ufeff\r\n ")
-        header = header.split("\t") if "\t" in header else re.split(r",\s*|\n", header)
+        if "\t" in re.sub(r"(^|[,\n])\s*", "", header):  # Other tabs only indent a list.
+            header = re.split(r"\t|\s*\n\s*", header)
+        else:
+            header = re.split(r"\s*[,\n]\s*", header.removesuffix(","))
     taken = dict.fromkeys(_OWN_COLUMNS)
     for position, given in enumerate(header, 1):
         name = stem = safe_name(given) or f"column_{position}"
@@ -114,7 +117,9 @@ class Parser:
 
     def _for_arrow(self, block: bytes) -> tuple[bytes, int]:
         """UTF-8 with Arrow's escapes, and how many there are."""
-        if block.endswith(b"\r\n") and block.count(b"\r\n") == block.count(b"\n"):
+        if block.endswith(b"\r\n") and all(
+            _is_escaped(block, bare.start()) for bare in re.finditer(rb"\n(?<!\r\n)", block)
+        ):
             block = block.replace(b"\r\n", b"\n")  # Saved on Windows.
         lines, escapes = BytesIO(block).readlines(), 0
         for position, line in enumerate(lines):

@@ -16,6 +16,8 @@ _STANDARD = re.compile(
     r".+_(\d{4}-\d\d-\d\d(?:-\d{6})?|\d{8}(?:-\d{6})?)"
     r"(?:-lookup_data)?(?:\.(?:tsv|tar|tgz|gz|bz2|zip|txt|fin))*"
 )
+# What packing, or making a copy, adds to a name.
+_DRESSING = re.compile(r"(\.(tsv|tar|tgz|gz|bz2|zip|bak|old|orig)| ?\(\d+\)|( -)? [Cc]opy|~)+$")
 _ANY_DATE = re.compile(r"\d{6}|\d\d[-_.]\d\d[-_.]\d\d")
 
 
@@ -50,7 +52,7 @@ class Delivery:
         if self.is_standard and not self.manifest and not all(map(self.part_number, self.data)):
             # An unnumbered file is the whole delivery, so any other is a copy in another layout.
             return [entry.path for entry in self.data] if len(self.data) > 1 else []
-        stems = [re.sub(r"(\.(tsv|tar|tgz|gz|bz2|zip))+$", "", entry.name) for entry in self.data]
+        stems = [_DRESSING.sub("", entry.name) for entry in self.data]
         counts = Counter(stems)
         return [
             entry.path for entry, stem in zip(self.data, stems, strict=True) if counts[stem] > 1
@@ -185,9 +187,13 @@ def _named(name: str, settings: Input) -> Delivery | None:
     if not (span := settings.date.span(name)):
         return None
     try:
-        return _delivery(name, span, settings.date.parse(name[slice(*span)]), settings)
+        period = settings.date.parse(name[slice(*span)])
     except ValueError:
         return None
+    hourly = _standard(name, settings)
+    if hourly and hourly.period.date() == period.date() and len(hourly.label) > span[1] - span[0]:
+        return hourly  # Each hour has its own manifest, and is sent again on its own.
+    return _delivery(name, span, period, settings)
 
 
 def _standard(name: str, settings: Input) -> Delivery | None:

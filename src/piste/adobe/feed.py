@@ -51,8 +51,11 @@ class FileDate(Settings):
             raise ValueError("give either regex and group, or start and end")
         if self.regex and self.group > self.regex.groups:
             raise ValueError(f"the regex has no group {self.group}")
-        if not all(self.pattern.count(part) for part in ("yy", "MM", "dd")):
-            raise ValueError("the pattern needs a year, month and day, as in yyyyMMdd")
+        parts = [part[:2] for part in re.findall("|".join(_DATE_PARTS), self.pattern)]
+        if not {"yy", "MM", "dd"} <= set(parts) or len(set(parts)) < len(parts):
+            raise ValueError("the pattern needs one year, month and day, as in yyyyMMdd")
+        if re.search("%|MMM", self.pattern):
+            raise ValueError("the pattern takes digits only: yyyy, yy, MM, dd, HH, mm and ss")
         return self
 
     @property

@@ -63,6 +63,11 @@ class Reading:
                     early.append(self._spool(content, f"hits-{len(early)}"))
                 elif lookup_name(undated) == lookup_name(HEADERS):
                     self._take_header(text.column_names(self._source.small_text(content)))
+                elif writer and "hit_data" in name.lower():
+                    raise PisteError(
+                        f"{name} looks like hits, and does not match input.eventPattern. Widen "
+                        "that, or take it out of the archive."
+                    )
                 elif name.endswith(".tsv"):
                     self._take_lookup(lookup_name(undated), content)
                 else:

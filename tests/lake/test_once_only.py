@@ -118,3 +118,27 @@ def test_a_table_from_a_later_release_is_refused(lake):
     for use in (lake.open, lambda: piste.connect(lake.folder)):
         with pytest.raises(PisteError, match=r"format 99.*Upgrade Piste"):
             use()
+
+
+def test_a_torn_last_commit_is_named_and_its_cure_works(lake):
+    line = lake.line()
+    lake.load()
+    lake.loader.load_events([line])
+    torn = max((lake.folder / "lake/events/_delta_log").glob("*.json"))
+    torn.write_bytes(torn.read_bytes()[:100])
+
+    for use in (lake.open, lambda: piste.connect(lake.folder)):
+        with pytest.raises(PisteError, match=rf"{torn.name} unfinished, delete that file"):
+            use()
+    torn.unlink()
+    assert lake.open().load_events([line]) == 1
+    assert len(lake.column("event_id")) == 2
+
+
+def test_a_damaged_data_file_is_named(lake):
+    lake.load()
+    (file,) = (lake.folder / "lake/events").glob("source=*/*/*.parquet")
+    file.write_bytes(b"")
+
+    with pytest.raises(PisteError, match=f"{file.name} is damaged"):
+        lake.open("elsewhere").load_events([lake.line()])

@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 
 from piste.errors import PisteError
 from piste.lake import adobe_views, sql
-from piste.lake.table import check_format
+from piste.lake.table import open_delta
 
 
 def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyConnection:
@@ -30,7 +30,7 @@ def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyC
     connection = sql.open_duckdb()
     feeds, known = [], set(tables)
     for path in tables:
-        delta, name = DeltaTable(path), path.relative_to(lake).parts
+        delta, name = open_delta(path), path.relative_to(lake).parts
         if len(name) > 1:
             connection.execute(f"CREATE SCHEMA IF NOT EXISTS {sql.name(name[0])}")
         connection.execute(f"CREATE VIEW {sql.name(*name)} AS {_snapshot(connection, path, delta)}")
@@ -44,7 +44,6 @@ def connect(data_dir: str | os.PathLike[str] = "piste-data") -> duckdb.DuckDBPyC
 
 def _snapshot(connection: duckdb.DuckDBPyConnection, path: Path, delta: DeltaTable) -> str:
     """A query over the table's current files. DuckDB's own Delta reader would be a download."""
-    check_format(path, delta)
     shape = connection.from_arrow(pa.schema(delta.schema().to_arrow()).empty_table())
     types = dict(zip(shape.columns, map(str, shape.types), strict=True))
     files = pa.table(delta.get_add_actions())["path"].to_pylist()

@@ -25,7 +25,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
 from piste import disk
-from piste.errors import TransientError
+from piste.errors import PisteError, TransientError
 from piste.model import clock
 
 FORMAT = 1
@@ -52,8 +52,17 @@ class Layout:
     """Recorded when the table is created."""
 
 
-def check_format(path: Path, delta: DeltaTable) -> None:
+def open_delta(path: Path) -> DeltaTable:
+    try:
+        delta = DeltaTable(path)
+    except (DeltaError, OSError) as error:
+        newest = max((path / "_delta_log").glob("*.json"), default=path)
+        raise PisteError(
+            f"Cannot read the log of the table {path}: {error}. If a power cut left {newest} "
+            "unfinished, delete that file: its rows are then loaded again from their source."
+        ) from error
     disk.check_format(path, int(delta.metadata().configuration.get(_FORMAT_PROPERTY, 0)), FORMAT)
+    return delta
 
 
 class Table:
@@ -65,8 +74,7 @@ class Table:
         self._counters: dict[str, int] = {}
         with self._outages():
             disk.make_folder(self.path / "_delta_log")
-            self._delta = DeltaTable(self.path) if self._exists() else self._create()
-            check_format(self.path, self._delta)
+            self._delta = open_delta(self.path) if self._exists() else self._create()
             self._synced_version = self._delta.version() - 1
             self._settle()
 
@@ -175,8 +183,14 @@ class Table:
 
     def read(self, file: Mapping[str, Any], columns: Sequence[str] | None = None) -> pa.Table:
         """One file's stored columns, or all its rows with their partition values."""
-        with self._outages(), pq.ParquetFile(self.path / file["path"]) as parquet:
-            rows = parquet.read(columns, use_threads=False)
+        path = self.path / file["path"]
+        try:
+            with self._outages(), pq.ParquetFile(path) as parquet:
+                rows = parquet.read(columns, use_threads=False)
+        except pa.ArrowInvalid as error:
+            raise TransientError(
+                f"{path} is damaged ({error}). Restore it from a backup."
+            ) from error
         # Other tools' compaction stores text as string views, which Arrow cannot filter.
         rows = rows.cast(pa.schema(self.schema.field(name) for name in rows.column_names))
         for name in self.layout.partitions if columns is None else ():

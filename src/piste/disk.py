@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from piste.errors import PisteError
+from piste.errors import PisteError, TransientError
 
 
 def sync(*paths: Path) -> None:
@@ -71,3 +71,13 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     with db:
         db.execute("BEGIN IMMEDIATE")
         yield
+
+
+@contextmanager
+def outages(path: Path, advice: str = "") -> Iterator[None]:
+    """Turn the errors of a SQLite file into one that a stage waits out."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, OSError) as error:
+        message = f"Cannot use {path}: {error}. Check the disk and its free space. {advice}"
+        raise TransientError(message.rstrip()) from error

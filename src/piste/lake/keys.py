@@ -4,9 +4,7 @@ The table is the truth. The index records the commit stamp that it has reached a
 from the table, so it may lag, be lost or be deleted. It is never ahead.
 """
 
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from piste import disk
-from piste.errors import TransientError
 from piste.lake.table import Table
 from piste.model import clock
 
@@ -26,6 +23,7 @@ _TABLES = """
 """
 _HOUR = 3_600_000
 _CACHE_KIB = 32_000
+_IF_DAMAGED = "If the file is damaged, stop Piste and delete it: it is rebuilt from the lake."
 
 
 class KeyIndex:
@@ -35,20 +33,20 @@ class KeyIndex:
         self._column = column
         self._window = window
         self._path = folder / f"{table.layout.name}.{column}{'' if window else '.all'}.sqlite"
-        with self._outages():
+        with disk.outages(self._path, _IF_DAMAGED):
             self._db = disk.open_sqlite(self._path, _TABLES, version=FORMAT, durable=False)
             self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def known(self, keys: Sequence[str]) -> set[str]:
         """Those of `keys` that the table's snapshot holds."""
-        with self._outages():
+        with disk.outages(self._path, _IF_DAMAGED):
             self._catch_up()
             query = "SELECT value FROM json_each(?) WHERE value IN (SELECT key FROM keys)"
             return {key for (key,) in self._db.execute(query, (_json(keys),))}
 
     def add(self, keys: Sequence[str], previous_stamp: int, stamp: int) -> None:
         """Take the keys of a durable commit, which saves reading them back."""
-        with self._outages(), disk.transaction(self._db):
+        with disk.outages(self._path, _IF_DAMAGED), disk.transaction(self._db):
             self._insert(keys, stamp)
             self._db.execute("UPDATE state SET stamp = ? WHERE stamp = ?", (stamp, previous_stamp))
             if self._window:
@@ -103,16 +101,6 @@ class KeyIndex:
 
     def _cutoff(self) -> int:
         return clock.now() - self._window // timedelta(milliseconds=1) if self._window else 0
-
-    @contextmanager
-    def _outages(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise TransientError(
-                f"Cannot use the index {self._path}: {error}. Check the disk and its free space. "
-                "If the file is damaged, stop Piste and delete it: it is rebuilt from the lake."
-            ) from error
 
 
 def _json(keys: Sequence[str]) -> str:

@@ -8,10 +8,9 @@ Invariants:
   With no group yet, nothing is deleted.
 """
 
-import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from pydantic import Field
 
 from piste import disk
 from piste.config import Duration, Settings
-from piste.errors import TransientError
 from piste.streams.protocol import Batch, Progress
 
 FORMAT = 1
@@ -55,7 +53,7 @@ class EmbeddedStream:
         self._cursors: dict[str, int] = {}
         self._next_trim = 0.0
         self._bytes_since_trim = 0
-        with self._outages():
+        with disk.outages(self._path):
             self._db = disk.open_sqlite(
                 path, _TABLES, version=FORMAT, durable=True, wait=_LOCK_WAIT_SECONDS
             )
@@ -68,7 +66,7 @@ class EmbeddedStream:
             return
         insert = f"INSERT INTO chunks VALUES ({_APPENDED} + ?, ?, ?)"
         rows = [(len(chunk), time.time(), msgspec.msgpack.encode(chunk)) for chunk in _cut(records)]
-        with self._outages():
+        with disk.outages(self._path):
             if len(rows) == 1:
                 # A lone statement commits by itself, so a busy caller hands over the GIL once.
                 self._db.execute(insert, rows[0])
@@ -78,7 +76,7 @@ class EmbeddedStream:
 
     def read(self, group: str, timeout: float, max_bytes: int) -> Batch:
         deadline = time.monotonic() + timeout
-        with self._outages():
+        with disk.outages(self._path):
             if group not in self._cursors:
                 self._cursors[group] = self._join(group)
             self._trim_when_due()
@@ -91,7 +89,7 @@ class EmbeddedStream:
                 time.sleep(min(_POLL_SECONDS, remaining))
 
     def commit(self, batch: Batch) -> None:
-        with self._outages():
+        with disk.outages(self._path):
             self._db.execute(
                 "UPDATE groups SET position = ?1 WHERE name = ?2 AND position < ?1",
                 (batch.position, batch.group),
@@ -102,12 +100,12 @@ class EmbeddedStream:
 
     def appended(self) -> int:
         """How many records the stream has ever taken."""
-        with self._outages():
+        with disk.outages(self._path):
             return int(self._db.execute(f"SELECT {_APPENDED}").fetchone()[0])
 
     def lag(self) -> dict[str, int]:
         """How many records each group has yet to commit."""
-        with self._outages():
+        with disk.outages(self._path):
             return dict(self._db.execute(f"SELECT name, {_APPENDED} - position FROM groups"))
 
     def _join(self, group: str) -> int:
@@ -150,15 +148,6 @@ class EmbeddedStream:
                     break
                 last, room = chunk_id, room - size
         return last
-
-    @contextmanager
-    def _outages(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise TransientError(
-                f"Cannot use the stream {self._path}: {error}. Check the disk and its free space."
-            ) from error
 
 
 def _cut(records: Sequence[bytes]) -> Iterator[Sequence[bytes]]:

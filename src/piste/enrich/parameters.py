@@ -61,6 +61,7 @@ def _size(text: str) -> tuple[str, str]:
     raise ValueError("must be a width and a height, like 1920x1080")
 
 
+@_cached
 def timestamp(text: str) -> str:
     usual = len(text) == 13 and text.isdecimal()
     if (usual or _INTEGER.fullmatch(text)) and clock.EARLIEST <= (at := int(text)) <= clock.LATEST:
@@ -112,27 +113,26 @@ def _fields_by_parameter() -> dict[str, list[str]]:
     return fields
 
 
-_SIZES = {name: fields for name, fields in _fields_by_parameter().items() if len(fields) == 2}
 _RULES = {
     parameter: (field, _BY_FIELD.get(field) or _BY_KIND.get(FIELDS[field].kind))
     for parameter, (field, *others) in _fields_by_parameter().items()
     if not others
 }
-_TEXTS = {parameter: field for parameter, (field, convert) in _RULES.items() if not convert}
-_TYPED = {parameter: (field, convert) for parameter, (field, convert) in _RULES.items() if convert}
+_SIZES = {name: fields for name, fields in _fields_by_parameter().items() if name not in _RULES}
 
 
 def read_into(event: Event, parameters: Mapping[str, str], collected_at: int) -> None:
     """Set the event's fields. Raises `EventFailedError`, after setting every one that it can."""
     problems: list[Json] = []
     for name, text in parameters.items():
-        if name in _TEXTS:
-            setattr(event, _TEXTS[name], text if text.isprintable() else clean(text))
-            continue
         try:
-            if name in _TYPED:
-                field, convert = _TYPED[name]
-                setattr(event, field, convert(text))
+            if name in _RULES:
+                field, convert = _RULES[name]
+                if convert:
+                    text = convert(text)
+                elif not text.isprintable():
+                    text = clean(text)
+                setattr(event, field, text)
             elif name in _SIZES:
                 (width, height), size = _SIZES[name], _size(text)
                 setattr(event, width, size[0])

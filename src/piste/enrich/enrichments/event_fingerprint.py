@@ -21,15 +21,17 @@ class EventFingerprint:
         exclude_parameters: list[str] = Field(default=["cv", "eid", "nuid", "stm"])
 
     def __init__(self, config: Config) -> None:
-        self._hash = getattr(hashlib, config.hash_algorithm.lower())
+        # Copying a blank hash is cheaper than having OpenSSL look up the algorithm.
+        self._new_hash = hashlib.new(config.hash_algorithm.lower(), usedforsecurity=False).copy
         self._excluded = set(config.exclude_parameters)
         # A tracker sends the same few sets of names, so each set is sorted once.
         self._plan = lru_cache(maxsize=512)(self._make_plan)
 
     def __call__(self, event: Event, hit: Hit) -> None:
         template, values = self._plan(*hit.parameters)
-        text = template % values(hit.parameters)
-        event.event_fingerprint = self._hash(text.encode(), usedforsecurity=False).hexdigest()
+        fingerprint = self._new_hash()
+        fingerprint.update((template % values(hit.parameters)).encode())
+        event.event_fingerprint = fingerprint.hexdigest()
 
     def _make_plan(self, *names: str) -> tuple[str, Callable[[dict[str, str]], Any]]:
         kept = sorted(set(names) - self._excluded)

@@ -1,15 +1,10 @@
 """Puts each enriched event in `events` and each bad row in `failures`, once."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from threading import Event
-
-import pyarrow as pa
-import pyarrow.compute as pc
-from deltalake.transaction import AddAction, RemoveAction
 
 from piste.iglu.resolver import Resolver
 from piste.lake import events, failures
@@ -17,7 +12,8 @@ from piste.lake.atomic import Lines
 from piste.lake.keys import KeyIndex
 from piste.lake.once import OnceOnly
 from piste.lake.placement import Versions
-from piste.lake.table import TIMESTAMP, ConflictError, Table, removal
+from piste.lake.resolution import resolve
+from piste.lake.table import Table
 from piste.model.bad_row import FailureType, bad_row
 from piste.streams import Progress, Stream
 from piste.streams.consume import Subscription, consume
@@ -52,7 +48,7 @@ class Loader:
         # Duplicates too: a crash may have come between their commit and this step.
         self._failures.table.refresh()
         if landed := self._failed_events.known(keys):
-            self._resolve(landed)
+            resolve(self._failures.table, landed)
         return added
 
     def load_failures(self, records: Sequence[bytes], progress: Progress | None = None) -> int:
@@ -68,36 +64,6 @@ class Loader:
     def close(self) -> None:
         for index in (self._events.index, self._failures.index, self._failed_events):
             index.close()
-
-    def _resolve(self, event_keys: set[str]) -> None:
-        """Close the open failures of events that have now landed."""
-        table, keys = self._failures.table, pa.array(event_keys, pa.string())
-        first, last = min(event_keys), max(event_keys)
-
-        def now_landed(rows: pa.Table) -> pa.ChunkedArray:
-            return pc.and_(pc.is_in(rows["event_key"], keys), pc.is_null(rows["resolved_at"]))
-
-        while True:
-            table.refresh()
-            stamp = table.next_stamp()
-            actions: list[AddAction | RemoveAction] = []
-            for file in table.files():
-                if (file["min.event_key"] or first) > last or (
-                    file["max.event_key"] or last
-                ) < first:
-                    continue
-                landed = now_landed(table.read(file, ["event_key", "resolved_at"]))
-                if pc.any(landed).as_py():
-                    rows = table.read(file)
-                    times = pc.if_else(
-                        landed, pa.scalar(stamp * 1000, TIMESTAMP), rows["resolved_at"]
-                    )
-                    rows = rows.drop_columns("resolved_at").append_column("resolved_at", times)
-                    actions += [removal(file), *table.write(rows)]
-            with suppress(ConflictError):
-                if actions:
-                    table.commit(actions, stamp)
-                return
 
 
 def run(loader: Loader, enriched: Stream, bad: Stream, stop: Event) -> None:

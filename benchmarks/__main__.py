@@ -6,6 +6,8 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.table import HEADER
+
 BENCHMARKS = [
     module.stem
     for module in sorted(Path(__file__).parent.glob("[a-z]*.py"))
@@ -16,16 +18,16 @@ BENCHMARKS = [
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")
-    parser.add_argument("--quick", action="store_true", help="small inputs, for a rough figure")
+    parser.add_argument("--quick", action="store_true", help="leave out the tenfold inputs")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark called {', '.join(unknown)}")
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| What | Measured | Target |\n|---|---|---|")
+    print(HEADER)
     for name in arguments.names or BENCHMARKS:
         for row in import_module(f"benchmarks.{name}").run(arguments.quick):
-            print(f"| {' | '.join(row)} |", flush=True)
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

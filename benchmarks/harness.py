@@ -1,17 +1,74 @@
-"""What the benchmarks share: servers under test, and the load on them."""
+"""What the benchmarks share: processes under test, the load on them, and what they use."""
 
 import re
+import resource
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event, Thread
+from typing import Any, NamedTuple, Self
 
-Row = tuple[str, str, str]
-"""What was measured, the figure, and its target."""
+import psutil
 
 CONNECTIONS = 256
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def timed(*command: object, **options: Any) -> Usage:
+    """Run a command to its end. Time and memory include the processes that it starts."""
+    start, spent = time.perf_counter(), _children_cpu()
+    with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, **options) as process:
+        with Peak(process.pid) as peak:
+            process.wait()
+        seconds = time.perf_counter() - start
+    assert process.returncode == 0, f"{command} failed"
+    return Usage(seconds, _children_cpu() - spent, peak.megabytes)
+
+
+def _children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+class Peak:
+    """Samples the summed resident memory of a process and its descendants."""
+
+    def __init__(self, pid: int | None = None) -> None:
+        self.megabytes = 0.0
+        self._root, self._done = psutil.Process(pid), Event()
+        self._sampler = Thread(target=self._sample)
+
+    def __enter__(self) -> Self:
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._sampler.join()
+
+    def _sample(self) -> None:
+        pause = 0.01
+        while not self._done.wait(pause):
+            with suppress(psutil.NoSuchProcess):
+                tree = (self._root, *self._root.children(recursive=True))
+                now = sum(process.memory_info().rss for process in tree) / 1e6
+                self.megabytes = max(self.megabytes, now)
+            # Often for short commands, and cheaply for long ones.
+            pause = min(pause * 1.2, 0.25)
+
+
+def cpu_seconds(pid: int) -> float:
+    """What a running process and its living descendants have used so far."""
+    root = psutil.Process(pid)
+    return sum(sum(part.cpu_times()[:2]) for part in (root, *root.children(recursive=True)))
 
 
 @contextmanager

@@ -3,15 +3,18 @@
 Both sides are warm, and are timed in CPU seconds. Each pair must give the same rows.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
+from html import unescape
+from operator import truediv
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks import month_of_events
-from benchmarks.harness import Row
+from benchmarks.harness import Peak
 from benchmarks.month_of_events import PAGE, SESSION
+from benchmarks.table import Row, cost
 from piste.console import catalogue, evidence, recent, sandbox, traffic
 from piste.console.context import Context
 from piste.console.messages import Site
@@ -19,6 +22,7 @@ from piste.demo.schemas import CUSTOMER
 from piste.lake import sql, visit_views
 from piste.recovery.choice import CAUSE, Choice
 from piste.runtime.options import Options, UpSettings
+from support.console import serve
 
 _AGENT = "contexts_com_snowplowanalytics_snowplow_ua_parser_context_1"
 _SESSION_ID = f"coalesce({SESSION}[1].session_id, domain_sessionid)"
@@ -35,18 +39,45 @@ _SOURCE_AND_MEDIUM = """
 
 
 def run(quick: bool) -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        month_of_events.build(Path(folder), 500_000 if quick else 10_000_000)
-        yield from measure(Path(folder))
+    for events in month_of_events.SIZES[: 2 if quick else 3]:
+        data = month_of_events.folder(events)
+        times = dict(_against_hand(data))
+        (seconds, megabytes), pages = _served(data), [*times][:-2]
+        worst = max(pages, key=lambda page: times[page][0] / times[page][1])
+        ours, theirs = map(sum, zip(*map(times.get, pages), strict=True))
+        counted, whole = times["counted"], times["whole"]
+        ratios = (
+            cost(ours / theirs, "SQL by hand", 1.5, "CPU"),
+            cost(truediv(*times[worst]), f"it for the worst, {worst}", 1.5, "CPU"),
+        )
+        given = f"{events:,} events"
+        yield Row("Console, five pages", given, f"{seconds:.2f} s over HTTP", ratios, megabytes)
+        ratios = (
+            cost(truediv(*counted), "SQL by hand, counted", 1.5, "CPU"),
+            cost(truediv(*whole), "it, whole", 1.5, "CPU"),
+        )
+        yield Row("A day of `sessions`", given, f"{counted[0]:.2f} s; {whole[0]:.2f} s", ratios)
 
 
-def measure(data: Path) -> Iterator[Row]:
+def _served(data: Path) -> tuple[float, float]:
+    """The warm time that `piste console` takes to send the pages, and its peak memory."""
+    with serve(data, "--schemas", data) as client, Peak(client.pid) as peak:
+        client.sign_in()
+        link = re.search(r"/event\?[^\"]+", client.get("/events/tail").data.decode())[0]
+        paths = ("/", "/overview/flow", "/overview/lag", "/overview/visits", "/events")
+        paths += ("/events/tail", unescape(link), "/failures", f"/schema?uri={CUSTOMER.uri}")
+        statuses, seconds = _timed(lambda: {client.get(one).status for one in paths}, time.time)
+    assert statuses == {200}
+    return seconds, peak.megabytes
+
+
+def _against_hand(data: Path) -> Iterator[tuple[str, tuple[float, float]]]:
     context, hand = Context(Site(Options(data, UpSettings()))), ByHand(data / "lake")
-    [(count,)] = hand.ask(f"SELECT count(*) FROM {hand.files(date.min)}")
     period, day = traffic.PERIODS["24h"], datetime.now(UTC).date() - timedelta(days=10)
     start, week = period.start(), catalogue.volume_start()
-    shown = recent.newest(context, context.table("events"), {})[0]
-    key, at = shown["event_key"], shown["collector_tstamp"]
+    shown = recent.newest(context, context.table("events"), {})
+    key, at = shown[0]["event_key"], shown[0]["collector_tstamp"]
+    oldest_shown = min(at - timedelta(minutes=10), shown[-1]["collector_tstamp"])
 
     def overview():
         both = (traffic.good_events, traffic.failed_events)
@@ -65,22 +96,22 @@ def measure(data: Path) -> Iterator[Row]:
 
     sessions = f"FROM sessions WHERE start_date = '{day}'"
     pairs = {
-        "Console, Overview": (overview, lambda: (hand.charts(start), hand.visits(start))),
-        "Console, Live events": (tail, lambda: hand.tail(at - timedelta(minutes=10))),
-        "Console, one event": (
+        "Overview": (overview, lambda: (hand.charts(start), hand.visits(start))),
+        "Live events": (tail, lambda: hand.tail(oldest_shown)),
+        "one event": (
             lambda: recent.one(context, context.table("events"), key, at)["event_id"],
             lambda: hand.event(key, at),
         ),
-        "Console, Failures": (causes, hand.causes),
-        "Console, one schema": (
+        "Failures": (causes, hand.causes),
+        "one schema": (
             lambda: dict(catalogue.volumes(context, [CUSTOMER], week)),
             lambda: hand.volume(week),
         ),
-        "A day of `sessions`, counted": (
+        "counted": (
             lambda: query(f"SELECT count(*) {sessions}"),
             lambda: hand.session_count(day),
         ),
-        "A day of `sessions`, all columns": (
+        "whole": (
             lambda: query(f"{sessions} ORDER BY session_id"),
             lambda: hand.sessions(day),
         ),
@@ -91,16 +122,15 @@ def measure(data: Path) -> Iterator[Row]:
             got, wanted = ([one.to_pylist() for one in rows.columns] for rows in (got, wanted))
         assert got, name
         assert got == wanted, name
-        figure = f"{1000 * seconds:,.0f} ms of CPU, {seconds / floor:.2f}x hand-written SQL"
-        yield f"{name} ({count / 1e6:.1f}M events)", figure, "at most 1.5x"
+        yield name, (seconds, floor)
 
 
-def _timed(work: Callable[[], object]) -> tuple[object, float]:
+def _timed(work: Callable[[], object], clock=time.process_time) -> tuple[object, float]:
     """The best of up to five runs, and of fewer if they are slow."""
     times: list[float] = []
     while len(times) < 5 and sum(times) < 3:
-        started, result = time.process_time(), work()
-        times.append(time.process_time() - started)
+        started, result = clock(), work()
+        times.append(clock() - started)
     return result, min(times)
 
 

@@ -1,11 +1,15 @@
 """A large lake, made by repeating some enriched demo traffic with new ids and times."""
 
+import atexit
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,15 +23,17 @@ from piste.iglu.settings import SchemaSettings, build_resolver
 from piste.lake.files import typed
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
+from piste.lake.once import WRITTEN
 from piste.lake.table import Table, removal
 
+SIZES = (5000, 1_000_000, 10_000_000)
 DAYS = 30
 SESSION = "contexts_com_snowplowanalytics_snowplow_client_session_1"
 PAGE = "contexts_com_snowplowanalytics_snowplow_web_page_1"
 
-_COPIES = 1000
+_MOST_COPIES = 1000
+_FEWEST_EVENTS_A_COPY = 50
 _COPIES_BETWEEN_RETURNS = 300
-_APART = timedelta(days=DAYS) / _COPIES
 _ROW_GROUP_BYTES = 48 << 20
 _TIMES = ("collector_tstamp", "derived_tstamp", "dvce_created_tstamp", "failure_tstamp")
 _DEVICES = ("domain_userid", f"{SESSION}.user_id")
@@ -37,11 +43,20 @@ _IDS = (
 )
 
 
+@cache
+def folder(events: int) -> Path:
+    """A data folder with about so many events, up to now, in a file a day. It lasts for the run."""
+    data = Path(mkdtemp())
+    atexit.register(shutil.rmtree, data)
+    build(data, events)
+    return data
+
+
 def build(data: Path, events: int) -> None:
-    """About so many events, up to now, in a file a day. Some sessions cross midnight."""
+    copies = min(_MOST_COPIES, events // _FEWEST_EVENTS_A_COPY)
     lake, enricher, posts = Lake.of(data), new_enricher(data), SmallShop(seed=1).posts()
     good, bad = [], []
-    while len(good) < events / _COPIES:
+    while len(good) < events / copies:
         for is_good, line in enricher.enrich([*map(record, islice(posts, 10))]):
             (good if is_good else bad).append(line)
     resolver = build_resolver(SchemaSettings(data, (write_registry(data),), offline=True))
@@ -49,7 +64,8 @@ def build(data: Path, events: int) -> None:
         loader.load_events(good)
         loader.load_failures(bad)
 
-    duck, apart = piste.connect(data), int(_APART.total_seconds())
+    # Spread out, so that some sessions cross midnight.
+    duck, apart = piste.connect(data), DAYS * 86_400 // copies
     events = f"""SELECT * EXCLUDE (source, collector_date, earlier) REPLACE (
             derived_tstamp - earlier AS collector_tstamp,
             derived_tstamp - earlier AS derived_tstamp,
@@ -61,19 +77,19 @@ def build(data: Path, events: int) -> None:
             FROM failures)"""
     for name, query in (("events", events), ("failures", failures)):
         table, rows = lake.table(name), duck.sql(query).order("collector_tstamp").to_arrow_table()
-        _repeat(table, typed(rows, table.schema).combine_chunks().to_batches()[0])
+        _repeat(table, typed(rows, table.schema).combine_chunks().to_batches()[0], copies)
 
 
-def _repeat(table: Table, rows: pa.RecordBatch) -> None:
+def _repeat(table: Table, rows: pa.RecordBatch, count: int) -> None:
     """Put copies of the rows in place of the table's, in files like those of a compaction."""
-    now, seeds = datetime.now(UTC), table.files()
+    now, seeds, apart = datetime.now(UTC), table.files(), timedelta(days=DAYS) / count
     copies_in_group = max(1, _ROW_GROUP_BYTES // rows.nbytes)
 
     def write_day(ago: int) -> list[AddAction]:
         opens = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=ago)
         closes = opens + timedelta(days=1)
-        first, last = max(0, (now - closes) // _APART - 2), (now - opens) // _APART + 1
-        copies = (_copy(rows, number) for number in reversed(range(first, min(last, _COPIES))))
+        first, last = max(0, (now - closes) // apart - 2), (now - opens) // apart + 1
+        copies = (_copy(rows, n, apart) for n in reversed(range(first, min(last, count))))
         if not (parts := [*filter(len, (_between(one, opens, closes) for one in copies))]):
             return []
         starts = range(0, len(parts), copies_in_group)
@@ -84,14 +100,14 @@ def _repeat(table: Table, rows: pa.RecordBatch) -> None:
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         added = [*chain(*threads.map(write_day, range(DAYS + 1)))]
-    table.commit([*map(removal, seeds), *added], table.next_stamp())
+    table.commit([*map(removal, seeds), *added], table.next_stamp(), {WRITTEN: count * len(rows)})
     table.folder.delete(file["path"] for file in seeds)
 
 
-def _copy(rows: pa.RecordBatch, number: int) -> pa.RecordBatch:
+def _copy(rows: pa.RecordBatch, number: int, apart: timedelta) -> pa.RecordBatch:
     def changed(path: str, column: pa.Array) -> pa.Array:
         if path in _TIMES:
-            return pc.subtract(column, number * _APART)
+            return pc.subtract(column, number * apart)
         if path in _IDS or path in _DEVICES:
             prefix = number if path in _IDS else number % _COPIES_BETWEEN_RETURNS
             return pc.binary_replace_slice(column, 0, 8, f"{prefix:08x}")

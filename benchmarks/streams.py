@@ -3,38 +3,45 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, pairwise
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import psutil
 import pybase64
 
 from benchmarks.enrich import record
-from benchmarks.harness import Row, raw_request, requests_per_second
+from benchmarks.harness import Peak, cpu_seconds, raw_request, requests_per_second
+from benchmarks.table import Row, speed
 from piste.demo.schemas import write_registry
-from piste.demo.traffic import PATH, Traffic
+from piste.demo.traffic import PATH, Post, Traffic
 from piste.enrich.configure import DEFAULTS
-
-_ROOT = Path(__file__).parents[1]
-sys.path.append(str(_ROOT / "tests"))  # For the broker that the tests start.
-
-from support.brokers import Kafka, free_ports, open_stream  # noqa: E402
-from support.pipeline import PISTE, wait_until  # noqa: E402
-from support.stages import status  # noqa: E402
+from support.brokers import Kafka, free_ports, open_stream
+from support.pipeline import PISTE, wait_until
+from support.stages import status
 
 _ENRICHMENT_SCHEMA = "iglu:com.snowplowanalytics.snowplow/{}/jsonschema/1-0-0"
+_EVENTS = (10, 20_000, 200_000)
+_EVENTS_A_POST = (1, 10, 100)
+_COLLECTING_SECONDS = 3
+
+Records = list[bytes]
+T = TypeVar("T")
+
+
+class _Spent(NamedTuple):
+    cpu_seconds: float
+    megabytes: float
 
 
 def run(quick: bool) -> Iterator[Row]:
-    if not (libs := _ROOT / ".tools/kafka/libs").exists():
+    if not (libs := Path(__file__).parents[1] / ".tools/kafka/libs").exists():
         sys.exit("This benchmark needs Kafka. Install it with `make tools`.")
-    posts = list(islice(Traffic(seed=4).posts(10), 4000 if quick else 12_000))
-    events, records = sum(len(post.events) for post in posts), [*map(record, posts)]
+    sizes = slice(2 if quick else 3)
     with TemporaryDirectory() as name, ExitStack() as stack:
         folder = write_registry(Path(name))
         _write_enrichments(folder / "enrichments")
@@ -42,26 +49,48 @@ def run(quick: bool) -> Iterator[Row]:
         stack.callback(kafka.kill)
         kafka.start()
 
-        piped = _enrich_piped(folder, records)
-        lines = (folder / "events.tsv").read_bytes().splitlines()
-        (alone,) = _enrich_on_kafka(folder, kafka, records, instances=1)
-        yield _row("Enrich", "events", events / alone, events / piped, "standard", "80%")
-        one, other = _enrich_on_kafka(folder, kafka, records, instances=2)
-        shares = f"{one / (one + other):.0%} and {other / (one + other):.0%} of the CPU time"
-        yield "Two enrich instances on Kafka", shares, "Even"
+        for size in _EVENTS_A_POST[sizes]:
+            requests = [raw_request("POST", PATH, p.headers, p.body) for p in _posts(size, 300)]
+            (ours, peak), (theirs, _) = (_collect(folder, one, requests) for one in (kafka, None))
+            measured = f"{size * ours:,.0f} events a CPU-second"
+            ratios = (speed(ours / theirs, "standard output"),)
+            yield Row("`piste collect` on Kafka", f"POSTs of {size}", measured, ratios, peak)
 
+        posts = Traffic(seed=4).posts(10)
+        records = [[*map(record, _holding(posts, count))] for count in _EVENTS[sizes]]
+        piped, lines = zip(*_enrich_piped(folder, records), strict=True)
+        yield from _rows("enrich", _enrich(folder, kafka, records), piped, "pipes", 0.8)
         ours, embedded = (_load(folder, broker, lines) for broker in (kafka, None))
-        yield _row("Loader", "events", len(lines) / ours, len(lines) / embedded, "embedded", "")
-
-        requests = [raw_request("POST", PATH, post.headers, post.body) for post in posts[:2000]]
-        rates = (_collect(folder, broker, requests, 2 if quick else 4) for broker in (kafka, None))
-        ours, printed = (rate * events / len(posts) for rate in rates)
-        yield _row("Collector", "events", ours, printed, "standard", "")
+        yield from _rows("load", ours, embedded, "the embedded streams")
 
 
-def _row(stage: str, unit: str, ours: float, theirs: float, other: str, target: str) -> Row:
-    rates = f"{ours:,.0f} and {theirs:,.0f} {unit} a CPU-second"
-    return f"{stage} on Kafka", f"{ours / theirs:.0%} of the {other} streams ({rates})", target
+def _rows(
+    command: str,
+    ours: Sequence[_Spent],
+    theirs: Sequence[_Spent],
+    other: str,
+    target: float | None = None,
+) -> Iterator[Row]:
+    for events, (seconds, peak), (baseline, _) in zip(_EVENTS, ours, theirs, strict=False):
+        measured = f"{events / seconds:,.0f} events a CPU-second"
+        if events == _EVENTS[0]:
+            measured = f"{seconds:.2f} CPU-seconds, with start-up"
+        ratios = (speed(baseline / seconds, other, target),)
+        yield Row(f"`piste {command}` on Kafka", f"{events:,} events", measured, ratios, peak)
+
+
+def _posts(size: int, count: int) -> Iterator[Post]:
+    """Each with exactly `size` events."""
+    for post in islice(singles := Traffic(seed=4).posts(1), count):
+        more = (other.events[0] for other in islice(singles, size - 1))
+        yield replace(post, events=[*post.events, *more])
+
+
+def _holding(posts: Iterator[Post], events: int) -> Iterator[Post]:
+    while events:
+        post = next(posts)
+        yield (post := replace(post, events=post.events[:events]))
+        events -= len(post.events)
 
 
 def _write_enrichments(folder: Path) -> None:
@@ -83,90 +112,81 @@ def _stage(folder: Path, command: str, config: object, **streams: Any) -> Iterat
             process.kill()
 
 
-def _cpu_seconds(processes: list[Popen[bytes]], work: Callable[[], object]) -> list[float]:
-    """What each process spends during `work`, so that start-up is left out."""
+def _spent(stage: Popen[bytes], feed: Callable[[T], object], inputs: Sequence[T]) -> list[_Spent]:
+    """On each input in turn. The first pays for start-up."""
+    spent, before = [], 0.0
+    for one in inputs:
+        with Peak(stage.pid) as peak:
+            feed(one)
+        spent.append(_Spent((now := cpu_seconds(stage.pid)) - before, peak.megabytes))
+        before = now
+    return spent
 
-    def spent() -> list[float]:
-        return [sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes]
 
-    before = spent()
-    work()
-    return [after - start for start, after in zip(before, spent(), strict=True)]
-
-
-def _enrich_piped(folder: Path, records: list[bytes]) -> float:
-    output, lines = folder / "events.tsv", [pybase64.b64encode(r) + b"\n" for r in records]
+def _enrich_piped(folder: Path, inputs: Sequence[Records]) -> Iterator[tuple[_Spent, Records]]:
+    """With the events that came of each input."""
+    output, ends = folder / "events.tsv", [0]
     config = {"source": "stdin", "sink": "stdouterr"}
     with (
         output.open("wb") as tsv,
         _stage(folder, "enrich", config, stdin=PIPE, stdout=tsv) as stage,
     ):
-        pipe = stage.stdin
-        assert pipe
-        pipe.write(lines[0])
-        pipe.flush()
-        wait_until(lambda: output.stat().st_size)
 
-        def work() -> None:
-            pipe.writelines(lines)
-            pipe.close()
-            wait_until(lambda: psutil.Process(stage.pid).status() == psutil.STATUS_ZOMBIE, 600)
+        def feed(records: Records) -> None:
+            stage.stdin.writelines(pybase64.b64encode(one) + b"\n" for one in records)
+            stage.stdin.flush()
+            while (size := output.stat().st_size) == ends[-1] or not _is_idle(stage):
+                time.sleep(0.1)
+            ends.append(max(size, output.stat().st_size))
 
-        return _cpu_seconds([stage], work)[0]
+        spent = _spent(stage, feed, inputs)
+    text = output.read_bytes()
+    return zip(spent, (text[start:end].splitlines() for start, end in pairwise(ends)), strict=True)
+
+
+def _is_idle(stage: Popen[bytes]) -> bool:
+    before = cpu_seconds(stage.pid)
+    time.sleep(0.5)
+    return cpu_seconds(stage.pid) - before < 0.015
 
 
 def _consume(
-    folder: Path, stages: list[Popen[bytes]], block: Any, group: str, records: list[bytes]
-) -> list[float]:
+    folder: Path, stage: Popen[bytes], block: Any, group: str, inputs: Sequence[Records]
+) -> list[_Spent]:
     with closing(open_stream(block, folder / "piste-data")) as stream:
 
-        def feed(some: list[bytes]) -> None:
-            stream.append(some)
+        def feed(records: Records) -> None:
+            stream.append(records)
             while stream.lag(group).records != 0:
                 time.sleep(0.3)
 
-        feed(records[:20])
-        return _cpu_seconds(stages, lambda: feed(records))
+        return _spent(stage, feed, inputs)
 
 
-def _enrich_on_kafka(
-    folder: Path, kafka: Kafka, records: list[bytes], instances: int
-) -> list[float]:
-    raw, group = kafka.stream(4), f"enrich-{instances}"
-    source = raw | {"appName": group, "consumerConf": {"heartbeat.interval.ms": 500}}
-    config = {"input": source, "output": {"good": kafka.stream(4), "bad": kafka.stream(4)}}
-
-    def all_have_joined() -> bool:
-        if group not in [g.group_id for g in kafka.admin.list_consumer_groups().result().valid]:
-            return False
-        members = kafka.admin.describe_consumer_groups([group])[group].result().members
-        return sum(bool(member.assignment.topic_partitions) for member in members) == instances
-
-    with ExitStack() as stack:
-        stages = [stack.enter_context(_stage(folder, "enrich", config)) for _ in range(instances)]
-        wait_until(all_have_joined)
-        return _consume(folder, stages, raw, group, records)
+def _enrich(folder: Path, kafka: Kafka, inputs: Sequence[Records]) -> list[_Spent]:
+    raw, good, bad = (kafka.stream(4) for _ in range(3))
+    with _stage(folder, "enrich", {"input": raw, "output": {"good": good, "bad": bad}}) as stage:
+        return _consume(folder, stage, raw, "enrich", inputs)
 
 
-def _load(folder: Path, kafka: Kafka | None, lines: list[bytes]) -> float:
+def _load(folder: Path, kafka: Kafka | None, inputs: Sequence[Records]) -> list[_Spent]:
     enriched, bad = (
         kafka.stream(4) if kafka else {"type": "embedded", "name": name}
         for name in ("enriched", "bad")
     )
     own = write_registry(folder / enriched["type"])
     with _stage(own, "load", {"input": {"enriched": enriched, "bad": bad}}) as stage:
-        return _consume(own, [stage], enriched, "loader", lines)[0]
+        return _consume(own, stage, enriched, "loader", inputs)
 
 
-def _collect(folder: Path, kafka: Kafka | None, requests: list[bytes], seconds: int) -> float:
-    """Requests a CPU-second."""
+def _collect(folder: Path, kafka: Kafka | None, requests: list[bytes]) -> tuple[float, float]:
+    """Requests a CPU-second, and peak memory."""
     good, bad = (kafka.stream(4) if kafka else {"type": "stdout"} for _ in range(2))
     (port,) = free_ports(1)
     config, url = {"port": port, "streams": {"good": good, "bad": bad}}, f"http://127.0.0.1:{port}"
-    with _stage(folder, "collect", config, stdout=DEVNULL) as stage:
+    with _stage(folder, "collect", config, stdout=DEVNULL) as stage, Peak(stage.pid) as peak:
         wait_until(lambda: status(f"{url}/i") == 200)
-        rates: list[float] = []
-        (spent,) = _cpu_seconds(
-            [stage], lambda: rates.append(requests_per_second(url, requests, seconds, folder))
-        )
-    return rates[0] * seconds / spent
+        before = cpu_seconds(stage.pid)
+        rate = requests_per_second(url, requests, _COLLECTING_SECONDS, folder)
+        spent = cpu_seconds(stage.pid) - before
+    return rate * _COLLECTING_SECONDS / spent, peak.megabytes

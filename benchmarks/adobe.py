@@ -1,115 +1,99 @@
-"""Adobe feeds of 1,178 columns, against pandas and Spark. Every time includes start-up.
+"""Adobe feeds of 1,178 columns in two parts, beside pandas and Spark's CSV reader.
 
+The command is timed with its start-up, and so are its peers. The Python call and its peers are not.
 The peers are `pip install pandas pyarrow pyspark`, here or for the Python in PISTE_PEERS_PYTHON.
 """
 
-import gzip
 import os
-import shutil
+import random
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Row
+from isal import igzip
+
+from benchmarks import adobe_programs
+from benchmarks.harness import Usage, timed
+from benchmarks.table import Row, speed
 from tests.support import adobe as feeds
 
-NAME = "shop_2018-08-01"
-_BATCH = 10_000
-
-
-def batches(count: int) -> Iterator[bytes]:
-    """One generated batch, over and over with other hit ids."""
-    template = feeds.tsv(feeds.hits(_BATCH, wide=True, trap_every=100), feeds.WIDE)
-    for number in range(count // _BATCH):
-        yield template.replace(b"%d\t" % (2**64 - 2) + b"92233", b"%d\t92233" % (2**63 + number))
-
-
-def multi_file(folder: Path, parts: int, hits_each: int) -> list[Path]:
-    from isal import igzip
-
-    feeds.deliver(folder, [], NAME, "parts.tsv.gz", columns=feeds.WIDE, parts=0)
-    files, rows = (
-        [folder / f"{n + 1:02}-{NAME}.tsv.gz" for n in range(parts)],
-        batches(parts * hits_each),
-    )
-    for path in files:
-        with igzip.open(path, "wb") as file:
-            for _ in range(hits_each // _BATCH):
-                file.write(next(rows))
-    counts = {f"{NAME}-lookup_data.tar.gz": None} | {path.name: hits_each for path in files}
-    feeds.write_manifest(folder, NAME, counts)
-    return files
-
-
-def single_file(folder: Path, parts: list[Path]) -> None:
-    from isal import igzip
-
-    folder.mkdir()
-    members = {"column_headers.tsv": "\t".join(feeds.WIDE).encode(), **feeds.LOOKUPS}
-    members["hit_data.tsv"] = b"".join(gzip.decompress(part.read_bytes()) for part in parts)
-    (folder / f"{NAME}.tar.gz").write_bytes(igzip.compress(feeds.pack("tar", members)))
-
-
-def measure(*command: object) -> tuple[float, float]:
-    """Seconds, and peak resident MB."""
-    # Through a small parent, because a child's peak starts at its parent's size.
-    parent = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    start = time.perf_counter()
-    result = subprocess.run(
-        [sys.executable, "-c", parent, *map(str, command)], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr[-2000:]
-    return time.perf_counter() - start, int(result.stdout.split()[-1]) / 1024
-
-
-def load(source: Path, *options: str) -> tuple[float, float]:
-    with TemporaryDirectory() as data:
-        return measure(
-            sys.executable, "-m", "piste", "adobe", "load", source, "--data", data, *options
-        )
+TINY, USUAL = 100, 40_000
+_NAME = "shop_2018-08-01"
+_PEERS = {"pandas": "pandas", "Spark": "pyspark"}
+_PYTHON = os.environ.get("PISTE_PEERS_PYTHON", sys.executable)
 
 
 def run(quick: bool) -> Iterator[Row]:
-    each = 20_000 if quick else 80_000
-    python = os.environ.get("PISTE_PEERS_PYTHON", sys.executable)
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
-        parts = multi_file(scratch / "multi-file", 2, each)
-        single_file(scratch / "single-file", parts)
-        (header := scratch / "header").write_text("\t".join(feeds.WIDE))
-        peers = {}
-        for peer, module in (("pandas", "pandas"), ("spark", "pyspark")):
-            if subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode:
-                yield f"Adobe: {peer}", f"not measured: pip install {module}", ""
-                continue
-            script = Path(__file__).with_name("adobe_peers.py")
-            peers[peer] = measure(python, "-P", script, peer, header, mkdtemp(dir=scratch), *parts)[
-                0
-            ]
-            yield f"Adobe: {peer}", f"{2 * each / peers[peer]:,.0f} hits/s", ""
-        for layout in ("multi-file", "single-file"):
-            for what, option, target in (
-                ("hits", "--no-events", "6x"),
-                ("hits and events", "--events", "3x"),
-            ):
-                seconds = load(scratch / layout, option)[0]
-                ratios = "".join(
-                    f", {taken / seconds:.1f}x {peer}" for peer, taken in peers.items()
-                )
-                yield (
-                    f"Adobe: {layout} to {what}",
-                    f"{2 * each / seconds:,.0f} hits/s{ratios}",
-                    target,
-                )
-        if not quick:
-            shutil.rmtree(scratch / "single-file")
-            multi_file(scratch / "large", 1, 1_100_000)
-            seconds, peak = load(scratch / "large")
-            figure = f"{peak:,.0f} MB, {1_100_000 / seconds:,.0f} hits/s"
-            yield "Adobe: a 2 GB part to hits and events", figure, "under 1,500 MB"
+    if missing := [module for module in _PEERS.values() if not _can_import(module)]:
+        yield Row("Adobe", "", f"not measured: pip install {' '.join(missing)}")
+        return
+    for hits in (TINY, USUAL) if quick else (TINY, USUAL, 10 * USUAL):
+        yield from _compare(hits)
+    yield from _compare(USUAL // 2, dense=True)
+
+
+def deliver(folder: Path, hits: int, dense: bool = False) -> Path:
+    """Generated hits, over and over with other ids. Dense ones fill half of all columns."""
+    made = feeds.hits(min(hits, 2000 if dense else 10_000), wide=True, trap_every=100)
+    if dense:
+        rng = random.Random(1)
+        words = [f"{trap} {number}" for trap in feeds.TRAPS for number in range(50)]
+        for hit in made:
+            names = rng.sample(feeds.WIDE[len(feeds.CORE) :], len(feeds.WIDE) // 2)
+            hit |= zip(names, rng.choices(words, k=len(names)), strict=True)
+    rows = cycle([feeds.tsv([hit | {"hitid_low": "\0"}], feeds.WIDE) for hit in made])
+    feeds.deliver(folder, [], _NAME, "parts.tsv.gz", columns=feeds.WIDE, parts=0)
+    counts: dict[str, int | None] = {f"{_NAME}-lookup_data.tar.gz": None}
+    for part in range(2):
+        counts[name := f"{part + 1:02}-{_NAME}.tsv.gz"] = hits // 2
+        with igzip.open(folder / name, "wb") as file:
+            file.writelines(next(rows).replace(b"\0", b"%d" % n) for n in range(part, hits, 2))
+    feeds.write_manifest(folder, _NAME, counts)
+    (folder / ".columns").write_text("\t".join(feeds.WIDE))
+    return folder
+
+
+def rate(hits: int, seconds: float) -> str:
+    return f"{seconds * 1000:,.0f} ms" if hits == TINY else f"{hits / seconds:,.0f} hits/s"
+
+
+def _compare(hits: int, dense: bool = False) -> Iterator[Row]:
+    def row(work: str, seconds: float, used: Usage, rivals: list[float], target: int) -> Row:
+        ratios = tuple(
+            speed(rival / seconds, peer, None if hits == TINY else target)
+            for peer, rival in zip(_PEERS, rivals, strict=True)
+        )
+        given = f"{hits:,} {'dense hits full of escapes' if dense else 'hits'}"
+        return Row(work, given, rate(hits, seconds), ratios, used.megabytes)
+
+    with TemporaryDirectory() as scratch:
+        folder = deliver(Path(scratch), hits, dense)
+        peers = [_program(_PYTHON, peer.lower(), folder) for peer in _PEERS]
+        processes = [usage.seconds for usage, _ in peers]
+        used = _load(folder, "--no-events")
+        yield row("`piste adobe load`, hits", used.seconds, used, processes, 6)
+        if not dense:
+            used, seconds = _program(sys.executable, "piste", folder)
+            yield row("`adobe.load()`, hits", seconds, used, [work for _, work in peers], 6)
+        if hits >= USUAL:
+            used = _load(folder, "--events")
+            yield row("`piste adobe load`, hits and events", used.seconds, used, processes, 3)
+
+
+def _load(folder: Path, option: str) -> Usage:
+    with TemporaryDirectory() as data:
+        return timed(sys.executable, "-m", "piste", "adobe", "load", folder, "--data", data, option)
+
+
+def _program(python: str, name: str, folder: Path) -> tuple[Usage, float]:
+    with TemporaryDirectory() as scratch:
+        command = (python, "-P", adobe_programs.__file__, name, folder, scratch)
+        usage = timed(*command, stderr=subprocess.DEVNULL)
+        return usage, float(Path(scratch, "seconds").read_text())
+
+
+def _can_import(module: str) -> bool:
+    return not subprocess.run([_PYTHON, "-c", f"import {module}"], capture_output=True).returncode

@@ -1,158 +1,113 @@
-"""The extractor beside the Python Analytics SDK and hand-written DuckDB, each in a new process."""
+"""Extract and import beside the Python Analytics SDK and hand-written DuckDB.
+
+A command is timed with its start-up, and so is its peer. A Python call and its peer are not.
+"""
 
 import compileall
 import os
-import subprocess
+import shutil
 import sys
-import time
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
-from isal import igzip
-
 import piste
-from benchmarks.enrich import new_enricher, record
-from benchmarks.harness import Row
-from piste.demo.traffic import Traffic
-from piste.model.event import FIELDS
+from benchmarks import archives, extract_programs
+from benchmarks.archives import USUAL
+from benchmarks.extract_programs import ATOMIC, NESTED, SDK_LINES
+from benchmarks.harness import Usage, timed
+from benchmarks.table import Ratio, Row, cost, speed
 
-_NESTED = "event_id, context.data.tier"
-_ATOMIC = "app_id, event_id, collector_tstamp, domain_sessionidx, page_urlpath"
-_SDK_LINES = 30_000
-"""The SDK takes each line on its own, so its time on a larger file is scaled from this many."""
-
-# A program prints the seconds that its work took, without starting Python or importing.
-_PROGRAM = """
-import sys, time
-{}
-file, start = sys.argv[1], time.perf_counter()
-{}
-print(time.perf_counter() - start)
-"""
-_SDK_IMPORTS = """
-import gzip, itertools, json, os
-from snowplow_analytics_sdk.event_transformer import transform
-"""
-_SDK_LOOP = f"""
-out = open(os.devnull, "w")
-lines = (gzip.open if file.endswith(".gz") else open)(file, "rt", encoding="utf-8")
-for line in itertools.islice(lines, {_SDK_LINES}):
-    event = transform(line[:-1])
-"""
-_SDK_NESTED = _PROGRAM.format(
-    _SDK_IMPORTS, _SDK_LOOP + '    event["contexts_com_example_shop_customer_1"][0]["tier"]'
-)
-_SDK_JSON = _PROGRAM.format(_SDK_IMPORTS, _SDK_LOOP + '    out.write(json.dumps(event) + "\\n")')
-_COLUMNS = dict.fromkeys(FIELDS, "VARCHAR") | {
-    "collector_tstamp": "TIMESTAMP",
-    "domain_sessionidx": "INTEGER",
-}
-_DUCKDB = f'''
-rows = duckdb.sql(
-    """SELECT {_ATOMIC} FROM read_csv('%s', delim = '\\t', quote = '', escape = '',
-    header = false, auto_detect = false, columns = {_COLUMNS})""" % file
-)
-'''
-_DUCKDB_ARROW = _PROGRAM.format(
-    "import duckdb, pyarrow", _DUCKDB + "for _ in rows.to_arrow_reader(100_000): pass"
-)
-_DUCKDB_PARQUET = _PROGRAM.format(
-    "import duckdb", _DUCKDB + "rows.to_parquet(sys.argv[2], compression='zstd')"
-)
-_PISTE = _PROGRAM.format(
-    "import piste.extract.extraction", "for _ in piste.extract(file, sys.argv[2]).batches(): pass"
-)
+_TINY = 10
 
 
-class _Run(NamedTuple):
+class _Timing(NamedTuple):
     process: float
     work: float
     megabytes: float
 
 
-def run(quick: bool) -> list[Row]:
+def run(quick: bool) -> Iterator[Row]:
     compileall.compile_dir(Path(piste.__file__).parent, quiet=1)  # As installing it does.
-    rows = []
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        posts = map(record, islice(Traffic(seed=5).posts(), 4000))
-        lines = [line + b"\n" for good, line in new_enricher(folder).enrich(posts) if good]
-        sample, small = b"".join(lines), lines[: len(lines) * 10**6 // sum(map(len, lines))]
-        copies = (200 if quick else 2000) * 10**6 // len(sample)
-        for text, times in ((b"".join(small), 1), (sample, copies)):
-            for file, content in (("plain.tsv", text), ("gzip.gz", igzip.compress(text))):
-                with (folder / file).open("wb") as output:
-                    output.writelines([content] * times)
-                label = f"{len(text) * times / 1e6:,.0f} MB {Path(file).stem}"
-                rows += _compare(folder / file, label, text.count(b"\n") * times)
-                (folder / file).unlink()
-        (folder / "tiny.tsv").write_bytes(b"".join(lines[:10]))
-        rows += _tiny(folder / "tiny.tsv")
-    return rows
+        scratch = Path(name)
+        events, folder = archives.sample(scratch), scratch / "archive"
+        for count in (_TINY, USUAL) if quick else (_TINY, USUAL, 10 * USUAL):
+            archives.write(folder, archives.lines(events, count))
+            archive = _Archive(folder, count, f"{count:,} events")
+            yield from archive.nested(python=True)
+            if count == USUAL:
+                yield archive.atomic()
+                yield archive.whole()
+            yield archive.imported()
+            shutil.rmtree(folder)
+        for what, change, files in (
+            ("in gzip", dict, {"packed": True}),
+            ("in 10,000 files", dict, {"each": USUAL // 10_000}),
+            ("in Japanese", archives.in_japanese, {}),
+            ("of 20 entities", archives.with_20_entities, {}),
+        ):
+            archives.write(folder, archives.lines(events, USUAL, change), **files)
+            archive = _Archive(folder, USUAL, f"{USUAL:,} events {what}")
+            yield from archive.nested(python=False)
+            if "each" in files:
+                yield archive.imported()
+            shutil.rmtree(folder)
 
 
-def _compare(file: Path, label: str, lines: int) -> Iterator[Row]:
-    def sdk(program: str) -> _Run:
-        part = _python("-c", program, file)
-        work = part.work * max(1, lines / _SDK_LINES)
-        return _Run(part.process - part.work + work, work, part.megabytes)
+@dataclass
+class _Archive:
+    folder: Path
+    events: int
+    label: str
 
-    def both(command: float, python: float) -> str:
-        return f"command {command:.2f}x, Python {python:.2f}x"
+    def nested(self, python: bool) -> Iterator[Row]:
+        sdk, ours = self._program("sdk_nested"), self._extract("parquet", "--select", NESTED)
+        target = None if self.events == _TINY else 20
+        ratios = [speed(sdk.process / ours.seconds, "the Python SDK", target)]
+        if self.events == _TINY:
+            floor = timed(sys.executable, "-c", "import duckdb, pyarrow")
+            ratios.append(cost(ours.seconds / floor.seconds, "importing DuckDB and Arrow", 2))
+        yield self._row("`piste extract`, nested path", ours.seconds, ours.megabytes, *ratios)
+        if python:
+            call = self._program("piste_nested")
+            ratio = speed(sdk.work / call.work, "the Python SDK", target)
+            yield self._row("`piste.extract()`, nested path", call.work, call.megabytes, ratio)
 
-    parquet = file.with_name("out.parquet")
-    nested, atomic = (
-        _extract(file, "--select", select, "--output", parquet) for select in (_NESTED, _ATOMIC)
-    )
-    whole = _extract(file, "--format", "jsonl", "--output", os.devnull)
-    nested_api, atomic_api = (_python("-c", _PISTE, file, select) for select in (_NESTED, _ATOMIC))
+    def atomic(self) -> Row:
+        peer, ours = self._program("duckdb_atomic"), self._extract("parquet", "--select", ATOMIC)
+        ratio = cost(ours.seconds / peer.process, "DuckDB", 1.2)
+        return self._row("`piste extract`, atomic columns", ours.seconds, ours.megabytes, ratio)
 
-    rival = sdk(_SDK_NESTED)
-    speed = both(rival.process / nested.process, rival.work / nested_api.work)
-    yield f"Extract a nested path, {label}", f"{speed} the SDK's speed", "20x or more"
-    to_parquet = _python("-c", _DUCKDB_PARQUET, file, parquet)
-    to_arrow = _python("-c", _DUCKDB_ARROW, file)
-    cost = both(atomic.process / to_parquet.process, atomic_api.work / to_arrow.work)
-    yield f"Extract atomic columns, {label}", f"{cost} DuckDB's time", "1.2x or less"
-    speed = f"{sdk(_SDK_JSON).process / whole.process:.2f}x the SDK's speed"
-    yield f"Extract whole events, {label}", speed, "3x or more"
-    if lines < _SDK_LINES:  # A child's peak starts at this process's size, which would hide it.
-        return
-    peak = max(done.megabytes for done in (nested, atomic, whole, nested_api, atomic_api))
-    yield f"Extract, peak memory, {label}", f"{peak:.0f} MB", "under 1 GB"
+    def whole(self) -> Row:
+        sdk, ours = self._program("sdk_json"), self._extract("jsonl")
+        ratio = speed(sdk.process / ours.seconds, "the Python SDK", 3)
+        return self._row("`piste extract`, whole events", ours.seconds, ours.megabytes, ratio)
 
+    def imported(self) -> Row:
+        scratch = self.folder.parent
+        with TemporaryDirectory() as data:
+            ours = self._piste("import", "--data", data, "--schemas", scratch, "--offline")
+        ratio = speed(self._program("sdk_delta").process / ours.seconds, "the SDK with deltalake")
+        return self._row("`piste import`", ours.seconds, ours.megabytes, ratio)
 
-def _tiny(file: Path) -> Iterator[Row]:
-    commands = {
-        "a table": ("--select", _NESTED, "--format", "table"),
-        "JSON": ("--format", "jsonl"),
-    }
-    for what, options in commands.items():
-        pairs = [
-            (
-                _extract(file, *options, "--output", os.devnull),
-                _python("-c", "import duckdb, pyarrow"),
-            )
-            for _ in range(5)
-        ]
-        ours, floor = (min(done.process for done in side) for side in zip(*pairs, strict=True))
-        figure = f"{ours / floor:.2f}x importing DuckDB and Arrow ({ours:.2f} and {floor:.2f} s)"
-        yield f"Extract 10 lines as {what}", figure, "2x or less"
+    def _extract(self, format: str, *options: str) -> Usage:
+        output = os.devnull if format == "jsonl" else self.folder.with_name("out.parquet")
+        return self._piste("extract", *options, "--format", format, "--output", output)
 
+    def _piste(self, command: str, *options: object) -> Usage:
+        return timed(sys.executable, "-m", "piste", command, self.folder, *options)
 
-def _extract(*arguments: object) -> _Run:
-    return _python("-m", "piste", "extract", *arguments)
+    def _program(self, name: str) -> _Timing:
+        scratch = Path(mkdtemp(dir=self.folder.parent))
+        usage = timed(sys.executable, "-P", extract_programs.__file__, name, self.folder, scratch)
+        work = float((scratch / "seconds").read_text())
+        scale = max(1, self.events / SDK_LINES) if name.startswith("sdk") else 1
+        return _Timing(usage.seconds + work * (scale - 1), work * scale, usage.megabytes)
 
-
-def _python(*arguments: object) -> _Run:
-    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    assert status == 0, command
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return _Run(seconds, float(printed.split()[-1]) if printed else seconds, peak / 1e6)
+    def _row(self, work: str, seconds: float, megabytes: float, *ratios: Ratio) -> Row:
+        rate = f"{self.events / seconds:,.0f} events/s"
+        measured = f"{seconds * 1000:,.0f} ms" if self.events == _TINY else rate
+        return Row(work, self.label, measured, ratios, megabytes)

@@ -56,9 +56,10 @@ def duckdb_atomic(folder: Path, scratch: Path) -> Work:
 
     from piste.model.event import FIELDS
 
-    types = {"collector_tstamp": "TIMESTAMP", "domain_sessionidx": "INTEGER"}
+    types = dict.fromkeys(FIELDS, "VARCHAR")
+    types |= {"collector_tstamp": "TIMESTAMP", "domain_sessionidx": "INTEGER"}
     query = f"""SELECT {ATOMIC} FROM read_csv('{folder}/*', delim = '\\t', quote = '', escape = '',
-        header = false, auto_detect = false, columns = {dict.fromkeys(FIELDS, "VARCHAR") | types})"""
+        header = false, auto_detect = false, columns = {types})"""
     return lambda: duckdb.sql(query).to_parquet(str(scratch / "out.parquet"), compression="zstd")
 
 

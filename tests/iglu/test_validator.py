@@ -108,3 +108,9 @@ def test_a_deep_value_under_a_recursive_schema_gets_one_report():
     data = json.loads('{"a":' * 38 + "1" + "}" * 38)
 
     assert len(Validator({"type": "object", "allOf": [branch, branch]}).reports(data)) == 1
+
+
+def test_a_wrong_date_time_is_reported_as_one():
+    (report,) = Validator({"format": "date-time"}).reports("soon")
+
+    assert (report["keyword"], report["message"]) == ("format", "$: is not a valid date-time")

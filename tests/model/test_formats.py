@@ -90,3 +90,14 @@ def test_json_at_the_limits_is_accepted():
 )
 def test_malformed_schema_uris_are_refused(path):
     assert SchemaKey.parse(f"iglu:{path}") is None
+
+
+@pytest.mark.parametrize("level", ['[{},{"a":%s},{}]', '["},{",{"},{":%s}]'])
+def test_neighbours_do_not_hide_nesting(level):
+    text = "1"
+    for _ in range(4):
+        text = level % text
+
+    assert jsontext.decode(text.encode(), max_depth=8) == json.loads(text)
+    with pytest.raises(ValueError, match="more than 7 levels"):
+        jsontext.decode(text.encode(), max_depth=7)

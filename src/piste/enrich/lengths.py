@@ -1,6 +1,6 @@
 """Holds each field to the length that Snowplow's warehouse columns allow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import msgspec
@@ -23,18 +23,18 @@ class Lengths:
     def check(self, values: tuple[str, ...], line: str) -> list[Json]:
         """A message for each of an event's values that is too long. `line` is their TSV."""
         # Limits count UTF-16 units, which are characters unless there are emoji and the like.
-        if line.isascii() or _units(line) == len(line):
-            try:
-                msgspec.convert(values, self._within_limits)
-            except msgspec.ValidationError:
-                pass
-            else:
-                return []
-        return [
-            bad_input(name, value, f"may only be {limit} characters long")
-            for (name, limit), value in zip(self._limits.items(), values, strict=True)
-            if limit and 2 * len(value) > limit and _units(value) > limit
-        ]
+        units: Sequence[str] = values
+        if not line.isascii() and _units(line) != len(line):
+            units = [value if value.isascii() else "." * _units(value) for value in values]
+        try:
+            msgspec.convert(units, self._within_limits)
+        except msgspec.ValidationError:
+            return [
+                bad_input(name, value, f"may only be {limit} characters long")
+                for (name, limit), value in zip(self._limits.items(), values, strict=True)
+                if limit and _units(value) > limit
+            ]
+        return []
 
 
 def _units(text: str) -> int:

@@ -1,8 +1,14 @@
 """Query strings, sloppy ones included."""
 
+from functools import lru_cache
 from urllib.parse import unquote_plus
 
 Pairs = dict[str, str | None]
+
+_LONGEST_CACHED = 1000
+
+
+_unquote_cached = lru_cache(maxsize=4096)(unquote_plus)
 
 
 def parse_query(query: str) -> Pairs:
@@ -14,7 +20,9 @@ def parse_query(query: str) -> Pairs:
     for pair in query.split("&" if "&" in query else ";"):
         name, equals, value = pair.partition("=")
         if "%" in pair or "+" in pair:
-            name, value = unquote_plus(name), unquote_plus(value)
+            # A visit's events repeat its URLs, title and time zone.
+            unquote = _unquote_cached if len(pair) <= _LONGEST_CACHED else unquote_plus
+            name, value = unquote(name), unquote(value)
         if name:
             pairs[name] = value if equals else None
     return pairs

@@ -15,6 +15,8 @@ from piste.model.event import UUID_PATTERN
 Schema = dict[str, Any]
 
 _UUID_CHECK = {"pattern": f"^{UUID_PATTERN}$"}
+_SPACED = "date-time-with-a-space"
+_DATE_TIME_CHECK = {"anyOf": [{"format": "date-time"}, {"format": _SPACED}]}
 _MAX_REPORTS = 20
 _FULLY_REPORTED_BYTES = 20_000
 _FULLY_REPORTED_DEPTH = 6
@@ -124,7 +126,7 @@ def _date_time(text: str) -> bool:
 
 
 _RFC_3339 = jsonschema_rs.Draft4Validator({"format": "date-time"}, validate_formats=True)
-_FORMATS: dict[str, Callable[[str], bool]] = {"date-time": _date_time}
+_FORMATS: dict[str, Callable[[str], bool]] = {_SPACED: _date_time}
 
 
 def _adapt(schema: Any) -> Any:
@@ -142,6 +144,10 @@ def _adapt(schema: Any) -> Any:
     if schema.get("format") == "uuid" and isinstance(schema.get("allOf", []), list):
         # As a pattern, it is checked without a call back into Python.
         adapted["allOf"] = [*adapted.get("allOf", []), _UUID_CHECK]
+    if schema.get("format") == "date-time" and isinstance(schema.get("allOf", []), list):
+        # So that only the rare spelling calls back into Python.
+        del adapted["format"]
+        adapted["allOf"] = [*adapted.get("allOf", []), _DATE_TIME_CHECK]
     if isinstance(by_pattern := adapted.get("patternProperties"), dict):
         adapted["patternProperties"] = {_from_java(name): it for name, it in by_pattern.items()}
     if isinstance(schema.get("pattern"), str):
@@ -182,8 +188,11 @@ def _report(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, Any]]:
 
     if details == _UUID_CHECK:
         keyword, details = "format", {"format": "uuid"}
-    if _is_length_guard(branches := getattr(error.kind, "context", [])):
+    branches = getattr(error.kind, "context", [])
+    if _is_length_guard(branches):
         yield from _report(branches[1][0])
+    elif any(cause.kind.as_dict() == {"format": _SPACED} for it in branches for cause in it):
+        yield from _report(branches[0][0])
     elif keyword == "pattern" and "error" in details:
         yield report(path, "takes too many steps to match against the regex pattern")
     elif keyword == "required":

@@ -143,7 +143,9 @@ def _read(record: bytes, row: Json) -> tuple[bytes, bytes]:
         identity = [request.get("vendor"), request.get("version"), _SENT_AT.sub("", body)]
     if cause.path in parameters:  # A refused parameter is missing from the event, and so its key.
         return jsontext.encode(identity), b""
-    fields = ("" if event.get(name) is None else clean(str(event[name])) for name in FIELDS)
+    fields = ["" if value is None else str(value) for value in map(event.get, FIELDS)]
+    if not "".join(fields).isprintable():
+        fields = [*map(clean, fields)]
     return jsontext.encode(identity), "\t".join(fields).encode()
 
 

@@ -1,21 +1,24 @@
-"""JSON values to Arrow arrays of a schema's column type."""
+"""JSON values to Arrow arrays of a schema's column type.
 
-import math
-import re
-from collections.abc import Callable, Sequence
+Arrow reads a whole batch as it was sent, or else refuses it. Only then is each value fitted in
+Python, which takes five times as long. The two ways give the same result.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
-from decimal import Context, Decimal
-from io import BytesIO
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from piste.iglu.columns import EMPTY, Array, Fixed, Scalar, Struct, Type
+from piste.lake.fitting import fitter
 from piste.lake.table import TIMESTAMP
 from piste.model import jsontext
+
+Leaf = Scalar | Fixed
 
 _ARROW_TYPES = {
     Scalar.STRING: pa.string(),
@@ -27,30 +30,20 @@ _ARROW_TYPES = {
     Scalar.TIMESTAMP: TIMESTAMP,
     Scalar.JSON: pa.string(),
 }
-# Arrow's JSON reader treats these exactly as `_fitter` does, or else fails.
-_READ_AS_SENT = {Scalar.STRING, Scalar.BOOLEAN, Scalar.INT32, Scalar.INT64, Scalar.DOUBLE}
-_NUMBERS = (int, Decimal)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_WIDE = Context(prec=38)
+_COUNTS: dict[Leaf, pa.DataType] = {Scalar.DATE: pa.int32(), Scalar.TIMESTAMP: pa.int64()}
 _LONGEST_VALUE = 999_000  # Arrow's JSON reader refuses a line of over a million bytes.
+# Decimals are read as doubles, which keep up to 15 digits exactly.
+_BEYOND_A_DOUBLE = r"[:,\[]\s*-?(?:[\d.]{16}|[\d.]+[eE])"
+_YEAR_ZERO = r'"0000-|\\u00[23]'  # Arrow has one and Python has not. An escape could hide it.
 
-Fitter = Callable[[Any, list[Any]], Any]
-"""Returns what the column can hold of a value, and adds to the list whatever it cannot."""
 
-
-def arrow_type(column: Type, *, as_json: bool = False) -> pa.DataType:
-    """With `as_json`, the same layout as Arrow's JSON reader sees it: under property names."""
+def arrow_type(column: Type) -> pa.DataType:
     if isinstance(column, Struct):
-        return pa.struct(
-            (field.properties[0] if as_json else name, arrow_type(field.type, as_json=as_json))
-            for name, field in column.fields.items()
-        )
+        return pa.struct((name, arrow_type(field.type)) for name, field in column.fields.items())
     if isinstance(column, Array):
-        return pa.list_(arrow_type(column.item, as_json=as_json))
+        return pa.list_(arrow_type(column.item))
     if isinstance(column, Fixed):
         return pa.decimal128(column.precision, column.scale)
-    if as_json and column in (Scalar.DATE, Scalar.TIMESTAMP):
-        return pa.int32() if column is Scalar.DATE else pa.int64()
     return _ARROW_TYPES[column]
 
 
@@ -58,17 +51,22 @@ class Converter:
     def __init__(self, column: Type) -> None:
         self._type = arrow_type(column)
         self._empty = column == EMPTY
-        self._as_sent = _reads_as_sent(column)
-        self._fit = _fitter(column)
-        self._options = pyarrow.json.ParseOptions(
-            pa.schema([("v", arrow_type(column, as_json=True))]), unexpected_field_behavior="error"
-        )
+        self._fit = fitter(column)
+        self._fitted = _json_type(column, lambda leaf: _COUNTS.get(leaf) or arrow_type(leaf))
+        self._sent, *self._casts = (_json_type(column, it) for it in (_sent, _spelt, arrow_type))
+        parts = set(_parts(column))
+        self._reads_as_sent = parts.isdisjoint({None, Scalar.JSON})
+        doubts = [_BEYOND_A_DOUBLE] if any(isinstance(part, Fixed) for part in parts) else []
+        self._doubts = doubts + ([] if parts.isdisjoint(_COUNTS) else [_YEAR_ZERO])
 
     def convert(self, texts: Sequence[msgspec.Raw]) -> tuple[pa.Array, list[int]]:
         """Return the typed values, and the positions of those that did not wholly fit."""
-        if self._as_sent:
+        if self._reads_as_sent:
             with suppress(pa.ArrowInvalid):
-                return self._read(texts), []
+                return self._as_sent(_lines(texts)), []
+        return self.one_by_one(texts)
+
+    def one_by_one(self, texts: Sequence[msgspec.Raw]) -> tuple[pa.Array, list[int]]:
         fitted, misfits = [], []
         for position, text in enumerate(texts):
             lost: list[Any] = []
@@ -81,121 +79,59 @@ class Converter:
             fitted.append(encoded)
             if lost:
                 misfits.append(position)
-        return pa.nulls(len(texts), self._type) if self._empty else self._read(fitted), misfits
+        if self._empty:
+            return pa.nulls(len(texts), self._type), misfits
+        return _read(_lines(fitted), self._fitted).view(self._type), misfits
 
-    def _read(self, texts: Sequence[bytes | msgspec.Raw]) -> pa.Array:
-        lines = b'{"v":%b}' % b'}\n{"v":'.join(texts)
-        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-        table = pyarrow.json.read_json(BytesIO(lines), whole, self._options)
-        return table["v"].combine_chunks().view(self._type)
+    def _as_sent(self, lines: bytes) -> pa.Array:
+        if any(pc.match_substring_regex(lines, doubt).as_py() for doubt in self._doubts):
+            raise pa.ArrowInvalid("a value may lose something")
+        values = _read(lines, self._sent)
+        for cast in self._casts:
+            values = values.cast(cast)
+        return values.view(self._type)
 
 
-def _reads_as_sent(column: Type) -> bool:
+def _lines(texts: Sequence[bytes | msgspec.Raw]) -> bytes:
+    return b'{"v":%b}' % b'}\n{"v":'.join(texts)
+
+
+def _read(lines: bytes, as_type: pa.DataType) -> pa.Array:
+    table = pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+        pyarrow.json.ParseOptions(pa.schema([("v", as_type)]), unexpected_field_behavior="error"),
+    )
+    return table["v"].combine_chunks()
+
+
+def _json_type(column: Type, leaf_type: Callable[[Leaf], pa.DataType]) -> pa.DataType:
+    """The column's layout as Arrow's JSON reader sees it: under property names."""
     if isinstance(column, Struct):
-        return column != EMPTY and all(_reads_as_sent(f.type) for f in column.fields.values())
-    return _reads_as_sent(column.item) if isinstance(column, Array) else column in _READ_AS_SENT
-
-
-def _fitter(column: Type) -> Fitter:
-    if isinstance(column, Struct):
-        return _struct_fitter(column)
+        fields = column.fields.values()
+        return pa.struct((it.properties[0], _json_type(it.type, leaf_type)) for it in fields)
     if isinstance(column, Array):
-        fit_item = _fitter(column.item)
-        return _only((list,), lambda items, lost: [fit_item(item, lost) for item in items])
-    if isinstance(column, Fixed):
-        return _only(_NUMBERS, lambda number, _: _fixed(Decimal(number), column))
-    return _SCALAR_FITTERS[column]
+        return pa.list_(_json_type(column.item, leaf_type))
+    return leaf_type(column)
 
 
-def _only(types: tuple[type, ...], convert: Fitter) -> Fitter:
-    def fit(value: Any, lost: list[Any]) -> Any:
-        if type(value) in types:
-            try:
-                return convert(value, lost)
-            except (ValueError, ArithmeticError):
-                pass
-        if value is not None:
-            lost.append(value)
-        return None
-
-    return fit
+def _sent(leaf: Leaf) -> pa.DataType:
+    return pa.float64() if isinstance(leaf, Fixed) else _spelt(leaf)
 
 
-def _struct_fitter(column: Struct) -> Fitter:
-    slots = {
-        name: (field.properties[0], _fitter(field.type))
-        for field in column.fields.values()
-        for name in field.properties
-    }
-    # Most properties are strings, and this spares each of them two calls.
-    strings = {
-        field.properties[0]
-        for field in column.fields.values()
-        if field.type is Scalar.STRING and len(field.properties) == 1
-    }
-
-    def fit(properties: dict[str, Any], lost: list[Any]) -> dict[str, Any]:
-        fitted: dict[str, Any] = {}
-        for name, value in properties.items():
-            if type(value) is str and name in strings:
-                fitted[name] = value
-            elif (slot := slots.get(name)) and slot[0] not in fitted:
-                fitted[slot[0]] = slot[1](value, lost)
-            else:
-                lost.append(value)
-        return fitted
-
-    return _only((dict,), fit)
+def _spelt(leaf: Leaf) -> pa.DataType:
+    """Arrow's casts from text refuse whatever they would have to round."""
+    return pa.string() if isinstance(leaf, Fixed) or leaf in _COUNTS else arrow_type(leaf)
 
 
-def _integer(bits: int) -> Fitter:
-    limit = 1 << bits - 1
-
-    def convert(number: int | Decimal, _: list[Any]) -> int:
-        if not -limit <= number < limit or number != int(number):
-            raise ValueError
-        return int(number)
-
-    return _only(_NUMBERS, convert)
-
-
-def _double(number: int | Decimal, _: list[Any]) -> float:
-    if math.isinf(double := float(number)):
-        raise ValueError
-    return double
-
-
-def _fixed(number: Decimal, column: Fixed) -> str:
-    scaled = number.quantize(Decimal(1).scaleb(-column.scale), context=_WIDE)
-    if scaled != number or len(scaled.as_tuple().digits) > column.precision:
-        raise ValueError
-    return f"{scaled:f}"
-
-
-def _date(text: str, _: list[Any]) -> int:
-    return (date.fromisoformat(text) - _EPOCH.date()).days
-
-
-def _timestamp(text: str, lost: list[Any]) -> int:
-    instant = datetime.fromisoformat(text.upper())
-    if instant.tzinfo is None:
-        raise ValueError
-    if len(text) > 27 and re.search(r"\.\d{6}0*[1-9]", text):
-        lost.append(text)  # Finer than the column's microseconds.
-    return (instant - _EPOCH) // datetime.resolution
-
-
-def _json(value: Any, _: list[Any]) -> str | None:
-    return None if value is None else jsontext.encode(value).decode()
-
-
-_SCALAR_FITTERS: dict[Scalar, Fitter] = {
-    Scalar.STRING: _only((str,), lambda text, _: text),
-    Scalar.BOOLEAN: _only((bool,), lambda flag, _: flag),
-    Scalar.INT32: _integer(32),
-    Scalar.INT64: _integer(64),
-    Scalar.DOUBLE: _only(_NUMBERS, _double),
-    Scalar.DATE: _only((str,), _date),
-    Scalar.TIMESTAMP: _only((str,), _timestamp),
-    Scalar.JSON: _json,
-}
+def _parts(column: Type) -> Iterator[Leaf | None]:
+    """The leaves, and None for an object with no properties."""
+    if column == EMPTY:
+        yield None
+    elif isinstance(column, Struct):
+        for field in column.fields.values():
+            yield from _parts(field.type)
+    elif isinstance(column, Array):
+        yield from _parts(column.item)
+    else:
+        yield column

@@ -118,5 +118,10 @@ def _fit(key: str, value: Any) -> Any:
     if key == "headers":
         return [it[:_LONGEST_HEADER] for it in value if not it.startswith(_WHOLE_HEADER)]
     if key in ("parameters", "querystring"):
-        return [{part: it and it[:_LONGEST_PARAMETER] for part, it in p.items()} for p in value]
+        return [
+            pair
+            if len(pair["name"]) + len(pair["value"] or "") <= _LONGEST_PARAMETER
+            else {part: it and it[:_LONGEST_PARAMETER] for part, it in pair.items()}
+            for pair in value
+        ]
     return value[: _LONGEST[key]] if key in _LONGEST else value

@@ -46,11 +46,17 @@ def decode(text: bytes, *, deep: bool = False, max_depth: int = MAX_DEPTH) -> An
             text = _SURROGATES.sub(lambda match: b"?" if match[1] else match[0], text)
             mended = text.decode("utf-8-sig", errors="replace")
             value = _decode_any_number(mended) if deep else _decode(mended)
-        if deep or text.count(b"{") + text.count(b"[") <= max_depth or is_shallow(value, max_depth):
+        if deep or _has_few_containers(text, max_depth) or is_shallow(value, max_depth):
             return value
     except RecursionError:
         pass
     raise ValueError(f"nested more than {max_depth} levels deep")
+
+
+def _has_few_containers(text: bytes, most: int) -> bool:
+    opened = text.count(b"{") + text.count(b"[")
+    # Of two neighbours in an array, only one can be on the deepest path.
+    return opened <= most or opened - text.count(b"},{") <= most
 
 
 def _decode_any_number(text: str) -> Any:

@@ -278,7 +278,7 @@ def test_a_replay_on_another_machine_is_noticed(shop, monkeypatch, tmp_path):
 def test_many_batches_and_files(shop, monkeypatch):
     monkeypatch.setattr("piste.recovery.replay._BATCH_BYTES", 1)
     monkeypatch.setattr("piste.recovery.settlement._MOST_VERDICTS", 150)
-    monkeypatch.setattr("piste.recovery.settlement._ROWS_AT_A_TIME", 64)
+    monkeypatch.setattr("piste.lake.rewrite._WIDE_ROWS", 64)
     for app in "ab":
         shop.send(post(*({"co": cart(str(n) if n % 10 else None), "aid": app} for n in range(200))))
     report = shop.replay(fix=to_number)

@@ -46,8 +46,7 @@ def merges(table: Table, full_bytes: int = FULL_BYTES) -> Iterator[list[File]]:
 
 def merge(table: Table, files: Sequence[File]) -> bool:
     """False if another writer replaced one of the files first."""
-    columns = rewrite.stored_columns(table)
-    parts = (rows for file in files for rows in rewrite.row_groups(table, file, columns))
+    parts = (rows for file in files for rows in rewrite.whole_rows(table, file))
     swap = rewrite.Swap(list(files), rewrite.write(table, files[0], parts))
     return swap.commit(table, data_change=False)
 

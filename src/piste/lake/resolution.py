@@ -1,9 +1,11 @@
 """Closes the open failures of events that have since landed."""
 
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from piste.lake.rewrite import rewrite
+from piste.lake.rewrite import Mask, rewrite
 from piste.lake.table import TIMESTAMP, File, Table
 
 
@@ -14,12 +16,17 @@ def resolve(failures: Table, event_keys: set[str]) -> None:
     def may_hold(file: File) -> bool:
         return (file["min.event_key"] or first) <= last and (file["max.event_key"] or last) >= first
 
-    def landed(rows: pa.Table) -> pa.ChunkedArray:
-        return pc.and_(pc.is_in(rows["event_key"], keys), pc.is_null(rows["resolved_at"]))
+    def close(rows: pa.Table, matched: Mask) -> pa.Table:
+        return closed(rows, matched, pa.scalar(failures.next_stamp() * 1000, TIMESTAMP))
 
-    def close(rows: pa.Table, matched: pa.ChunkedArray) -> pa.Table:
-        now = pa.scalar(failures.next_stamp() * 1000, TIMESTAMP)
-        times = pc.if_else(matched, now, rows["resolved_at"])
-        return rows.set_column(rows.column_names.index("resolved_at"), "resolved_at", times)
-
+    landed = partial(open_among, "event_key", keys)
     rewrite(failures, ["event_key", "resolved_at"], landed, among=may_hold, edit=close)
+
+
+def open_among(column: str, values: pa.Array, rows: pa.Table) -> Mask:
+    return pc.and_(pc.is_in(rows[column], values), pc.is_null(rows["resolved_at"]))
+
+
+def closed(rows: pa.Table, matched: Mask, now: pa.Scalar) -> pa.Table:
+    times = pc.if_else(matched, now, rows["resolved_at"])
+    return rows.set_column(rows.column_names.index("resolved_at"), "resolved_at", times)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from deltalake.transaction import AddAction, RemoveAction
 
 from piste.lake.table import File, Table, loaded, removal
+from piste.model.bad_row import Json
 
 Mask: TypeAlias = pa.Array | pa.ChunkedArray
 Matcher = Callable[[pa.Table], Mask]
@@ -23,7 +24,9 @@ Matcher = Callable[[pa.Table], Mask]
 Edit = Callable[[pa.Table, Mask], pa.Table]
 """Given rows and which of them match, the rows to keep."""
 
-_ROW_GROUP_BYTES = 48 << 20
+_ROW_GROUP_BYTES = 32 << 20
+"""What a rewrite holds in memory. Each row group costs every query a little time."""
+_WIDE_ROWS, _NARROW_ROWS = 2048, 1 << 17
 _FILES_A_COMMIT = 500
 
 
@@ -56,6 +59,13 @@ class Swap:
 
 def without(rows: pa.Table, matched: Mask) -> pa.Table:
     return rows.filter(pc.invert(matched))
+
+
+def with_edited_rows(rows: pa.Table, matched: Mask, edit: Callable[[Json], Json]) -> pa.Table:
+    """An `Edit` that takes the matching rows one at a time."""
+    if not (edited := [*map(edit, rows.filter(matched).to_pylist())]):
+        return rows
+    return pa.concat_tables([without(rows, matched), pa.Table.from_pylist(edited, rows.schema)])
 
 
 def rewrite(
@@ -110,26 +120,19 @@ def plan(
     if count:
         swap.old.append(file)
         if edit is not without or count < sum(map(len, masks)):
-            edited = map(edit, row_groups(table, file, stored_columns(table)), masks)
-            swap.new += write(table, file, edited)
+            swap.new += write(table, file, _edited(whole_rows(table, file), masks, edit))
     return count
-
-
-def stored_columns(table: Table) -> list[str]:
-    return [name for name in table.schema.names if name not in table.layout.partitions]
 
 
 def row_groups(table: Table, file: File, columns: Sequence[str]) -> Iterator[pa.Table]:
     """A file's rows in parts, with just these columns, whether or not the file stores them."""
-    schema = pa.schema(table.schema.field(name) for name in columns)
-    with table.open(file["path"]) as parquet:
-        present = set(parquet.schema_arrow.names)
-        names = [name for name in columns if name in present]
-        for number in range(parquet.num_row_groups):
-            rows = parquet.read_row_group(number, names, use_threads=False)
-            if rows.schema != schema:
-                rows = _padded(table.typed(rows) if names else rows, schema, file)
-            yield rows
+    return _parts(table, file, columns, _NARROW_ROWS)
+
+
+def whole_rows(table: Table, file: File) -> Iterator[pa.Table]:
+    """A file's rows as a copy would store them, a few at a time."""
+    stored = [name for name in table.schema.names if name not in table.layout.partitions]
+    return _parts(table, file, stored, _WIDE_ROWS)
 
 
 def write(table: Table, like: File, parts: Iterable[pa.Table]) -> list[AddAction]:
@@ -139,6 +142,27 @@ def write(table: Table, like: File, parts: Iterable[pa.Table]) -> list[AddAction
         return []
     partition = {name: str(like[f"partition.{name}"]) for name in table.layout.partitions}
     return [table.writer.write_file(_gathered(chain([first], parts)), partition)]
+
+
+def _parts(table: Table, file: File, columns: Sequence[str], most: int) -> Iterator[pa.Table]:
+    schema = pa.schema(table.schema.field(name) for name in columns)
+    with table.open(file["path"]) as parquet:
+        present = set(parquet.schema_arrow.names)
+        names = [name for name in columns if name in present]
+        # A row group has a bound in bytes, which a number of rows has not.
+        for group in range(parquet.num_row_groups):
+            for batch in parquet.iter_batches(most, [group], names, use_threads=False):
+                rows = pa.Table.from_batches([batch])
+                if rows.schema != schema:
+                    rows = _padded(table.typed(rows) if names else rows, schema, file)
+                yield rows
+
+
+def _edited(parts: Iterable[pa.Table], masks: list[Mask], edit: Edit) -> Iterator[pa.Table]:
+    matched, start = pa.chunked_array(masks), 0
+    for rows in parts:
+        yield edit(rows, matched.slice(start, len(rows)))
+        start += len(rows)
 
 
 def _padded(rows: pa.Table, schema: pa.Schema, file: Mapping[str, object]) -> pa.Table:

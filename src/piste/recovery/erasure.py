@@ -7,12 +7,14 @@ finishes one that was cut off.
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from piste.lake import events, failures, rewrite, vacuum
+from piste.lake.adobe_views import ROLE
 from piste.lake.location import Lake
 from piste.lake.privacy import erasures, sealing
 from piste.lake.privacy.erasures import Erased, Forms
@@ -21,6 +23,7 @@ from piste.lake.privacy.guard import Guard
 from piste.lake.privacy.key import Key
 from piste.lake.privacy.traces import Traces
 from piste.lake.table import File, Table
+from piste.model.bad_row import Json
 from piste.streams import rewriting
 
 _ENRICH = "enrich"
@@ -113,15 +116,11 @@ class _Failures:
     def are_shared(self, rows: pa.Table) -> pa.Array:
         return pa.array([verdict is False for verdict in self._verdicts(rows)], pa.bool_())
 
-    def edit(self, rows: pa.Table, shared: rewrite.Mask) -> pa.Table:
-        edited = []
-        for row in rows.filter(shared).to_pylist():
-            kept = self._traces.bad_row(self._record(row["bad_row"]))
-            new = row | failures.payload_columns(kept or b"")
-            was_sealed = row["bad_row"].startswith(failures.SEALED)
-            edited.append(sealing.sealed(new, self._key) if was_sealed and self._key else new)
-        parts = [rewrite.without(rows, shared), pa.Table.from_pylist(edited, rows.schema)]
-        return pa.concat_tables(parts)
+    def edit(self, row: Json) -> Json:
+        kept = self._traces.bad_row(self._record(row["bad_row"]))
+        new = row | failures.payload_columns(kept or b"")
+        was_sealed = row["bad_row"].startswith(failures.SEALED)
+        return sealing.sealed(new, self._key) if was_sealed and self._key else new
 
     def _verdicts(self, rows: pa.Table) -> list[bool | None]:
         """None for a row that goes, False for one that is edited, True for one that stays."""
@@ -141,14 +140,19 @@ def _erase_failures(table: Table, traces: Traces, done: Erasure) -> None:
     rows = _Failures(traces, Guard(table).key)
     done.rows[_name(table)] = rewrite.rewrite(table, ["bad_row"], rows.are_theirs, counter=ERASED)
     if rows.shared:
-        done.shared_failures = rewrite.rewrite(table, ["bad_row"], rows.are_shared, edit=rows.edit)
+        edit = partial(rewrite.with_edited_rows, edit=rows.edit)
+        done.shared_failures = rewrite.rewrite(table, ["bad_row"], rows.are_shared, edit=edit)
     if rows.has_unopened:
         done.out_of_reach.append("Failures sealed under a key that has been replaced.")
 
 
+def holds_hits(table: Table) -> bool:
+    return table.properties.get(ROLE) == "hits"
+
+
 def _tables(lake: Lake) -> Iterator[Table]:
     for table in lake.tables():
-        if erasures.holds_hits(table) or table.layout.name in ("events", "failures"):
+        if holds_hits(table) or table.layout.name in ("events", "failures"):
             yield table
 
 

@@ -5,20 +5,19 @@ request that still fail. So no event is ever open twice, and none is closed with
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake.transaction import AddAction, RemoveAction
 
-from piste.lake import failures
+from piste.lake import failures, resolution, rewrite
 from piste.lake.keys import KeyIndex
 from piste.lake.location import Lake
 from piste.lake.once import DUPLICATES, WRITTEN
 from piste.lake.privacy.gate import ERASED
 from piste.lake.privacy.guard import Guard
-from piste.lake.table import TIMESTAMP, File, Table, removal
+from piste.lake.table import TIMESTAMP, File, Table
 from piste.model.bad_row import Json
 from piste.recovery.attempt import Failure
 from piste.recovery.counters import RESOLVED, SETTLED, SPLIT
@@ -26,7 +25,6 @@ from piste.recovery.counters import RESOLVED, SETTLED, SPLIT
 # A file is rewritten for each commit that touches it, so verdicts are gathered first.
 _MOST_VERDICTS = 100_000
 _MOST_BYTES = 16 << 20
-_ROWS_AT_A_TIME = 4096
 
 
 class Settlement:
@@ -65,7 +63,7 @@ class Settlement:
         self._updates: dict[str, Json] = {}
         self._added: list[tuple[str, Json]] = []
         self._times: list[datetime] = []
-        self._bytes = self._closed = 0
+        self._bytes = 0
 
     def _try_commit(self, offered: int) -> None:
         table = self.table
@@ -79,15 +77,16 @@ class Settlement:
             for position, (key, row) in enumerate(self._added)
             if key not in known and position not in erased
         }
-        stamp, self._closed = table.next_stamp(), 0
+        stamp = table.next_stamp()
         now = pa.scalar(stamp * 1000, TIMESTAMP)
-        actions = list(self._rewrites(now))
+        swap, closed = self._rewritten(now)
+        actions = swap.actions()
         if fresh:
             rows = failures.failure_rows(list(fresh.values()))
             rows = rows.append_column("failure_id", pa.array(fresh, pa.string()))
             actions += table.write(rows.append_column("load_tstamp", pa.repeat(now, len(rows))))
         gains = {
-            RESOLVED: self._closed,
+            RESOLVED: closed,
             SPLIT: len(self._added),
             WRITTEN: len(fresh) + len(erased),
             ERASED: len(erased),
@@ -96,43 +95,27 @@ class Settlement:
         counters = {name: table.counter(name) + gain for name, gain in gains.items() if gain}
         table.commit(actions, stamp, counters | {SETTLED: offered})
 
-    def _rewrites(self, now: pa.Scalar) -> Iterator[AddAction | RemoveAction]:
-        table, times = self.table, sorted(self._times)
+    def _rewritten(self, now: pa.Scalar) -> tuple[rewrite.Swap, int]:
+        """The files with the verdicts in them, and how many failures they close."""
+        swap, times, closed = rewrite.Swap(), sorted(self._times), 0
         resolved = pa.array(self._resolved, pa.string())
-        updated = pa.array(self._updates, pa.string())
-        for file in table.files():
-            if not _may_hold(file, times):
-                continue
-            state = table.read(file, ["failure_id", "resolved_at"])
-            is_open = pc.is_null(state["resolved_at"])
-            closing = pc.and_(is_open, pc.is_in(state["failure_id"], resolved))
-            changing = pc.and_(is_open, pc.is_in(state["failure_id"], updated))
-            if pc.any(pc.or_(closing, changing)).as_py():
-                self._closed += pc.sum(closing).as_py()
-                closed_at = pc.if_else(closing, now, state["resolved_at"])
-                parts = self._parts(file, closed_at, changing)
-                place = {name: str(file[f"partition.{name}"]) for name in table.layout.partitions}
-                yield removal(file)
-                yield table.writer.write_file(parts, place)
+        judged = pa.array([*self._resolved, *self._updates], pa.string())
 
-    def _parts(
-        self, file: File, closed_at: pa.ChunkedArray, changing: pa.ChunkedArray
-    ) -> Iterator[pa.Table]:
-        """The file's rows as they are to be, a few at a time: a compacted file is large."""
-        table, start = self.table, 0
-        stored = pa.schema(one for one in table.schema if one.name not in table.layout.partitions)
-        with table.open(file["path"]) as parquet:
-            for batch in parquet.iter_batches(_ROWS_AT_A_TIME, use_threads=False):
-                rows, here = table.typed(pa.table(batch)), slice(start, start + len(batch))
-                rows = rows.drop_columns("resolved_at").append_column(
-                    "resolved_at", closed_at[here]
-                )
-                changed = rows.filter(changing[here]).to_pylist()
-                changed = [row | self._updates[row["failure_id"]] for row in changed]
-                kept = rows.filter(pc.invert(changing[here])) if changed else rows
-                parts = [pa.Table.from_pylist(changed, stored), kept]
-                yield pa.concat_tables(parts, promote_options="default")
-                start = here.stop
+        def edit(rows: pa.Table, matched: rewrite.Mask) -> pa.Table:
+            nonlocal closed
+            closing = pc.and_(matched, pc.is_in(rows["failure_id"], resolved))
+            closed += pc.sum(closing).as_py()
+            return rewrite.with_edited_rows(
+                resolution.closed(rows, closing, now),
+                pc.and_not(matched, closing),
+                lambda row: row | self._updates[row["failure_id"]],
+            )
+
+        is_judged = partial(resolution.open_among, "failure_id", judged)
+        for file in self.table.files():
+            if _may_hold(file, times):
+                rewrite.plan(swap, self.table, file, ["failure_id", "resolved_at"], is_judged, edit)
+        return swap, closed
 
 
 def _may_hold(file: File, times: list[datetime]) -> bool:

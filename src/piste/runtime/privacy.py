@@ -118,7 +118,7 @@ def _out_of_reach(lake: Lake, *, knows_masks: bool) -> Iterator[str]:
     yield "Any Kafka, Kinesis, NSQ or other machine's stream, until its retention ends."
     if not knows_masks:
         yield "Pseudonyms of these ids, if enrich makes any: give its --enrichments folder."
-    if any(map(erasures.holds_hits, lake.tables())):
+    if any(map(erasure.holds_hits, lake.tables())):
         yield "Adobe's deliveries where they were read, and their copies in outputs.raw."
     if not lake.folder.is_local:
         yield f"Deleted files in {lake.url}, if the bucket has versioning or soft delete."

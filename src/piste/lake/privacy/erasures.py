@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from piste.lake.adobe_views import ROLE
 from piste.lake.log import LOG_FOLDER
 from piste.lake.privacy.key import key_of
 from piste.lake.table import TIMESTAMP, Layout, Table
@@ -96,10 +95,6 @@ def read(lake: "Lake", *, unfinished: bool = False) -> Erased:
     parts = (table.read(file, ["digest", "number"]).filter(later) for file in table.files())
     digests = frozenset(digest for rows in parts for digest in rows["digest"].to_pylist())
     return Erased(key_of(lake.table("failures")).for_erasures, digests, table.counter(NUMBER))
-
-
-def holds_hits(table: Table) -> bool:
-    return table.properties.get(ROLE) == "hits"
 
 
 def is_unfinished(lake: "Lake") -> bool:

@@ -1,6 +1,7 @@
 """What stands between a writer and the lake. It costs two counters' look-up until it has work."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,12 +56,7 @@ class Guard:
         def is_clear(rows: pa.Table) -> pa.ChunkedArray:
             return pc.invert(pc.starts_with(rows["bad_row"], failures.SEALED))
 
-        def seal(rows: pa.Table, clear: pa.ChunkedArray) -> pa.Table:
-            parts = (batch.to_pylist() for batch in rows.filter(clear).to_batches(4096))
-            done = ([sealing.sealed(row, key) for row in part] for part in parts)
-            tables = (pa.Table.from_pylist(part, rows.schema) for part in done)
-            return pa.concat_tables([rewrite.without(rows, clear), *tables])
-
+        seal = partial(rewrite.with_edited_rows, edit=partial(sealing.sealed, key=key))
         rewrite.rewrite(table, ["bad_row"], is_clear, edit=seal)
         if was_cut_off or table.files():
             vacuum.delete_unreferenced(table)

@@ -1,3 +1,4 @@
+import pickle
 from datetime import timedelta
 from pathlib import Path
 
@@ -23,9 +24,28 @@ def test_durations(tmp_path, spelling):
     assert settings.streams.retention == timedelta(minutes=90)
 
 
-@pytest.mark.parametrize("name", ["1d-id", "5m_x", "2h.y"])
-def test_text_that_starts_like_a_duration_stays_text(tmp_path, name):
-    assert read(tmp_path, f"collector.cookie.name = {name}").collector.cookie.name == name
+def test_units_beyond_days(tmp_path):
+    assert read(tmp_path, "streams.retention = 2 weeks").streams.retention == timedelta(days=14)
+
+
+@pytest.mark.parametrize("text", ["007", "7", "1.50", "1e5", "10m", "1d-id", "true north", "it's"])
+def test_unquoted_text_keeps_its_spelling(tmp_path, text):
+    database = read(tmp_path, f"registry.database {{ password = {text}, dbname = {text} }}")
+    database = pickle.loads(pickle.dumps(database)).registry.database
+    assert database.password.get_secret_value() == database.dbname == text
+
+
+@pytest.mark.parametrize("number", ["100000", "0100000", "1e5", "100000.0", '"100000"'])
+def test_a_number_however_spelled(tmp_path, number):
+    assert read(tmp_path, f"collector.maxBytes = {number}").collector.max_bytes == 100_000
+
+
+def test_an_included_file_as_windows_saves_it(tmp_path):
+    (tmp_path / "more.conf").write_bytes("collector.cookie.name = id\r\n".encode("utf-8-sig"))
+    assert read(tmp_path, 'include "more.conf"').collector.cookie.name == "id"
+    (tmp_path / "more.conf").write_text("collector.cookie.name = id", "utf-16")
+    with pytest.raises(PisteError, match="includes a file that is not UTF-8"):
+        read(tmp_path, 'include "more.conf"')
 
 
 @pytest.mark.parametrize(
@@ -39,6 +59,8 @@ def test_text_that_starts_like_a_duration_stays_text(tmp_path, name):
         (["a = null-sink", "b = true.example.com"], {"a": "null-sink", "b": "true.example.com"}),
         ([r'a = "\u0026"', r'b = "\\u0026"'], {"a": "&", "b": r"\u0026"}),
         ([r'a = "C:\users"'], {"a": r"C:\users"}),
+        (["a = ${SET}007", "b = 1.50 ${SET}"], {"a": "set007", "b": "1.50 set"}),
+        (["\xa0\xa0a\xa0=\xa01\xa0", 'b = "\xa0"'], {"a": 1, "b": "\xa0"}),
     ],
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -57,6 +79,26 @@ def test_a_json_document_may_hold_substitutions(tmp_path, monkeypatch):
     assert config.read_document(file) == {"apikey": "secret", "text": "${KEY}"}
     file.write_text('{"apikey": }')
     with pytest.raises(PisteError, match="not valid JSON"):
+        config.read_document(file)
+
+
+@pytest.mark.parametrize("text", ['{"a": [1,],\n}', '// Ours\n{"a": [1] # One\n}'])
+def test_a_json_document_may_hold_comments_and_last_commas(tmp_path, text):
+    (file := tmp_path / "resolver.json").write_text(text)
+    assert config.read_document(file) == {"a": [1]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        ("{\u201ca\u201d: 1}", "plain double quotes"),
+        ('{\n\xa0"a": 1}', "line 2: .* Remove the character NO-BREAK SPACE"),
+        ('{"a": 1}'.encode("utf-16-le").decode(), "Save it as UTF-8"),
+    ],
+)
+def test_an_odd_character_in_json_is_named(tmp_path, text, cure):
+    (file := tmp_path / "resolver.json").write_text(text)
+    with pytest.raises(PisteError, match=cure):
         config.read_document(file)
 
 
@@ -80,6 +122,8 @@ def test_a_file_saved_on_windows_with_a_substitution(tmp_path, monkeypatch):
         ("collector = 5", "collector must be an object"),
         ("a = 1\ncollector {", "not valid HOCON"),
         ("a = ${MISSING_VARIABLE}", "MISSING_VARIABLE"),
+        ("collector.cookie.name = \u201csp\u201d", "plain double quotes"),
+        ("collector.cookie.domains = ['a.com', 'b.com']", "plain double quotes"),
         ("[1]", "not a usable HOCON object"),
         ("a = 1".encode("utf-16"), "Save it as UTF-8"),
     ],

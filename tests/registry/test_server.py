@@ -210,7 +210,6 @@ def test_an_iglu_server_file_is_read(tmp_path, monkeypatch, caplog):
     [
         (RegistrySettings.read, "patchesAlowed = true", "Did you mean patchesAllowed"),
         (RegistrySettings.read, "database.type = postgres", "needs host, dbname, username"),
-        (RegistrySettings.read, "database.password = 007", "password: put it in double quotes"),
         (UpSettings.read, "registry.database.type = dummy", "cannot share"),
         (UpSettings.read, "registry.repoServer.port = 1", "--admin-port"),
     ],

@@ -2,36 +2,50 @@
 
 import json
 import re
+import unicodedata
+from base64 import b64decode
 from collections.abc import Callable, Collection, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, get_args
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from piste.errors import PisteError, suggestion
 
+WRONG_QUOTES = "'\u2018\u2019\u201c\u201d\u201e"
+
 _CENTURY_SECONDS = 36_525 * 86_400
 _UNIT_SECONDS = {
+    **dict.fromkeys(("ns", "nano", "nanos", "nanosecond", "nanoseconds"), 1e-9),
+    **dict.fromkeys(("us", "micro", "micros", "microsecond", "microseconds"), 1e-6),
     **dict.fromkeys(("", "ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "second", "seconds"), 1),
     **dict.fromkeys(("m", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86_400),
+    **dict.fromkeys(("mo", "month", "months"), 30 * 86_400),
+    **dict.fromkeys(("y", "year", "years"), 365 * 86_400),
 }
+# A substitution, a comment, or a comma after the last item.
+_BEYOND_JSON = re.compile(r"\$\{|(^|[\s,{[])(//|#)|,\s*[}\]]")
 
 
 def _duration(value: Any) -> timedelta:
-    # pyhocon reads some durations itself: as a relativedelta, if dateutil happens to be installed.
-    try:
-        value = f"{(datetime.min + value - datetime.min).total_seconds():f} seconds"
-    except OverflowError:
-        raise ValueError("the duration must be from zero to a hundred years") from None
-    except TypeError:
-        pass
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)[ .]*([a-z]*)", str(value).strip().lower())
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f} seconds"
+    match = re.fullmatch(r"(\d*\.?\d+)[ .]*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNIT_SECONDS:
         raise ValueError(f'{value} is not a duration; write one such as "30 seconds" or "7 days"')
     if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _CENTURY_SECONDS:
@@ -43,12 +57,49 @@ Duration = Annotated[timedelta, BeforeValidator(_duration)]
 """A HOCON duration. A bare number is milliseconds."""
 
 
+def _splits(url: str) -> str:
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        raise ValueError("not a valid URL; check the port, and percent-encode a password") from None
+    return url
+
+
+Url = Annotated[str, AfterValidator(_splits)]
+
+
 class Settings(BaseModel):
     """A block of settings: camelCase keys in files, and no key that is silently ignored."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, alias_generator=to_camel, validate_by_name=True
+        extra="forbid",
+        frozen=True,
+        alias_generator=to_camel,
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
     )
+
+
+class OneOf(Settings):
+    """Exactly one of its optional keys must be given."""
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        optional = {n: it for n, it in type(self).model_fields.items() if not it.is_required()}
+        if sum(getattr(self, name) is not None for name in optional) != 1:
+            keys = " or ".join(str(it.alias) for it in optional.values())
+            raise ValueError(f"give either {keys}")
+        return self
+
+
+class Fraction(float):
+    """It keeps its spelling, in case the setting is text, such as the password 1.50."""
+
+    def __init__(self, spelling: str) -> None:
+        self._spelling = spelling
+
+    def __str__(self) -> str:
+        return self._spelling
 
 
 S = TypeVar("S", bound=BaseModel)
@@ -71,25 +122,32 @@ def read_text(path: Path) -> str:
         raise PisteError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_json(path: Path) -> Any:
+def from_base64(text: str) -> str:
+    """In either alphabet, padded or wrapped or not. Raises `ValueError`."""
+    packed = "".join(text.split()).rstrip("=").replace("-", "+").replace("_", "/")
+    return b64decode(packed + "=" * (-len(packed) % 4), validate=True).decode("utf-8-sig")
+
+
+def read_json(path: Path, fraction: Callable[[str], Any] = float) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(read_text(path), parse_float=fraction)
     except json.JSONDecodeError as error:
+        cure = _cure(error.doc[error.pos :], "Correct the file.")
         raise PisteError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct the file."
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). {cure}"
         ) from error
     except (ValueError, RecursionError) as error:
         raise PisteError(f"{path} nests too deep or has a huge number. Correct it.") from error
 
 
 def read_document(path: Path) -> Any:
-    """A resolver or an enrichment: HOCON, or JSON, in which Snowplow also allows `${NAME}`."""
+    """A resolver or an enrichment: HOCON, or JSON, which Snowplow reads as HOCON too."""
     if path.suffix.lower() in (".hocon", ".conf"):
         return read_hocon(path)
     try:
-        return read_json(path)
+        return read_json(path, Fraction)
     except PisteError:
-        if "${" not in read_text(path):
+        if not _BEYOND_JSON.search(read_text(path)):
             raise
     return read_hocon(path)
 
@@ -109,11 +167,25 @@ def parse_hocon(text: str, source: object, folder: Path) -> dict[str, Any]:
     try:
         return hocon.parse(text, str(folder))
     except ParseBaseException as error:
+        cure = _cure(error.pstr[error.loc :], "Check its braces and quotes.")
+        raise PisteError(f"{source}, line {error.lineno}: not valid HOCON. {cure}") from error
+    except UnicodeDecodeError as error:
         raise PisteError(
-            f"{source}, line {error.lineno}: not valid HOCON. Check its braces and quotes."
+            f"{source} includes a file that is not UTF-8. Save it as UTF-8."
         ) from error
-    except (ConfigException, OSError, AttributeError, OverflowError, RecursionError) as error:
+    except (ConfigException, OSError, AttributeError, ValueError, RecursionError) as error:
         raise PisteError(f"{source}: not a usable HOCON object ({error}).") from error
+
+
+def _cure(from_fault: str, otherwise: str) -> str:
+    """Names the characters that word processors and web pages slip in."""
+    if from_fault.startswith(tuple(WRONG_QUOTES)):
+        return f'Write plain double quotes (") in place of {from_fault[0]}.'
+    if "\0" in from_fault[:2]:
+        return "Save it as UTF-8."
+    if not from_fault[:1].isascii():
+        return f"Remove the character {unicodedata.name(from_fault[0], ascii(from_fault[0]))}."
+    return otherwise
 
 
 def parse(

@@ -4,18 +4,23 @@ It builds its grammar anew for each file, from the names that are replaced here.
 """
 
 import json
+import re
 from contextlib import suppress
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from pyhocon import ConfigFactory, config_parser, period_parser
+from pyhocon import ConfigFactory, config_parser
 from pyhocon.config_tree import ConfigList, ConfigQuotedString, ConfigValues
-from pyparsing import FollowedBy, Keyword, Regex
+from pyparsing import FollowedBy, Keyword, ParseFatalException, ParserElement, Regex
 
-_END_OF_VALUE = FollowedBy(Regex(r"[ \t]*($|[,}\]#\r\n]|//)").leave_whitespace())
+from piste.config import WRONG_QUOTES, Fraction
+
+_END_OF_VALUE = r"[ \t]*($|[,}\]#\r\n]|//)"
+_NUMBER = r"[+-]?\d*\.?\d+([eE][+-]?\d+)?"
+_STRING_OR_ODD_SPACE = re.compile(r'(?s)""".*?"""|"(?:[^"\\\n]|\\.)*"|([^\S\t\r\n]|\ufeff)')
 _KEY_WITH_QUOTES = r'(?:[\w.-]*"(?:[^"\\\n]|\\.)*")+[\w.-]*'
 
+_parse_string = ConfigFactory.parse_string
 _substitute = config_parser.ConfigParser._do_substitute
 _make_tree = config_parser.ConfigTreeParser.postParse
 _make_string = ConfigQuotedString.__init__
@@ -33,6 +38,40 @@ def _without_gaps(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_gaps(inner) for key, inner in value.items()}
     return value
+
+
+def _parse_with_any_space(text: str, *arguments: Any, **options: Any) -> Any:
+    """A no-break space or an included file's byte-order mark is a space."""
+    plain = _STRING_OR_ODD_SPACE.sub(lambda found: " " if found[1] else found[0], text)
+    return _parse_string(plain, *arguments, **options)
+
+
+def _unquoted_values() -> ParserElement:
+    """Each keeps its spelling, since only the setting knows whether `007` or `10m` is text."""
+    alone = Regex(f"{_NUMBER}(?={_END_OF_VALUE})").set_parse_action(lambda found: _number(found[0]))
+    before_substitution = Regex(rf"{_NUMBER}[ \t]*(?=\$)")
+    misquoted = Regex(f"[{WRONG_QUOTES}][^\n]*?[{WRONG_QUOTES}](?={_END_OF_VALUE})")
+    return alone | before_substitution | misquoted.set_parse_action(_refuse_whole_value)
+
+
+def _number(text: str) -> object:
+    if not text.lstrip("+-").isdigit():
+        return Fraction(text)
+    return int(text) if str(int(text)) == text else text
+
+
+def _refuse_whole_value(text: str, place: int, _: object) -> None:
+    """The quotes would become part of it."""
+    if text[:place].rstrip().endswith(("=", ":", "[", ",")):
+        raise ParseFatalException(text, place)
+
+
+def _keyword(word: str, **options: Any) -> ParserElement:
+    """`null-sink` is not a null, nor is `true north` true."""
+    keyword = Keyword(word, ident_chars=Keyword.DEFAULT_KEYWORD_CHARS + "-.", **options)
+    if word not in ("true", "false", "null"):
+        return keyword
+    return keyword + FollowedBy(Regex(rf"{_END_OF_VALUE}|[ \t]*\$").leave_whitespace())
 
 
 def _substitute_past_unset(substitution: Any, *arguments: Any) -> Any:
@@ -72,9 +111,9 @@ def _make_string_as_json(string: Any, value: str, space: str, text: str, place: 
     _make_string(string, value, space, text, place)
 
 
-# `1d-events` is not a duration, nor is `null-sink` a null.
-config_parser.get_period_expr = lambda: period_parser.get_period_expr() + _END_OF_VALUE
-config_parser.Keyword = partial(Keyword, ident_chars=Keyword.DEFAULT_KEYWORD_CHARS + "-.")
+ConfigFactory.parse_string = _parse_with_any_space
+config_parser.get_period_expr = _unquoted_values  # The grammar tries this first for each value.
+config_parser.Keyword = _keyword
 # `producerConf."linger.ms"`. The grammar uses this class only for keys.
 config_parser.QuotedString = lambda *_, **__: Regex(_KEY_WITH_QUOTES)
 config_parser.U_KEY_FMT = SimpleNamespace(format=lambda part: '"' + part.strip('"') + '"')

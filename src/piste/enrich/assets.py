@@ -15,13 +15,13 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
-from typing import Annotated, Any, Self
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from piste import disk
-from piste.config import Settings
+from piste.config import Settings, Url
 from piste.errors import PisteError
 
 log = logging.getLogger(__name__)
@@ -30,21 +30,12 @@ _RETRY_SECONDS = 300.0
 _ABANDONED_SECONDS = 86_400
 
 
-def _readable(uri: str) -> str:
-    try:
-        urlsplit(uri)
-    except ValueError:
-        raise ValueError("not a valid URL; percent-encode any password in it") from None
-    return uri
-
-
-_Uri = Annotated[str, AfterValidator(_readable)]
 _URI = "A folder: a path, or a file, http(s), s3 or gs URL."
 _DATABASE = "The file's name in that folder."
 
 
 class Asset(Settings):
-    uri: _Uri = Field(repr=False, description=_URI)
+    uri: Url = Field(repr=False, description=_URI)
     database: str = Field(min_length=1, description=_DATABASE)
 
     @property
@@ -60,7 +51,7 @@ class Asset(Settings):
 class OptionalAsset(Settings):
     """The parameters of an enrichment that can do without its one file."""
 
-    uri: _Uri | None = Field(default=None, repr=False, description=_URI)
+    uri: Url | None = Field(default=None, repr=False, description=_URI)
     database: str | None = Field(default=None, description=_DATABASE)
 
     @model_validator(mode="after")

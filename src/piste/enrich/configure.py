@@ -39,7 +39,9 @@ class _File(Settings):
     data: _Data
 
 
-class _Wish(NamedTuple):
+class Wish(NamedTuple):
+    """What one config file asks for."""
+
     source: str
     key: SchemaKey
     data: _Data
@@ -56,7 +58,7 @@ def load_enrichments(
     Each of `documents` is what one more file would hold. `assets` fetches the files they name.
     """
     built_in = built_in_enrichments()
-    wishes = [*map(_wish, [*(_read_folder(folder) if folder else ()), *documents])]
+    wishes = read_wishes(folder, documents)
     named = {wish.key.name for wish in wishes}
     for file in folder.glob("[!._]*.py") if folder else ():
         if file.stem not in named or file.stem in built_in:
@@ -77,18 +79,22 @@ def load_enrichments(
         if first != wish.source and not (name in kinds and kinds[name].repeatable):
             raise PisteError(f"{first} and {wish.source} both configure {name}. Keep one.")
         if wish.data.enabled:
-            built.append(_build(kinds[name], wish, assets))
+            built.append(build(kinds[name], wish, assets))
 
     for name, kind in kinds.items():
         for later in set(kind.runs_before) - kinds.keys() - named:
             raise PisteError(
                 f"{name} runs before {later}, which is unknown. {suggestion(later, kinds)}"
             )
-    order = _running_order(kinds, last={it.name for it in built if it.masks})
+    order = running_order(kinds, last={it.name for it in built if it.masks})
     return sorted(built, key=lambda enrichment: order.index(enrichment.name))
 
 
-def _build(kind: type[Enrichment], wish: _Wish, assets: Assets | None) -> Enrichment:
+def read_wishes(folder: Path | None, documents: Iterable[Document]) -> list[Wish]:
+    return [*map(_wish, [*(_read_folder(folder) if folder else ()), *documents])]
+
+
+def build(kind: type[Enrichment], wish: Wish, assets: Assets | None) -> Enrichment:
     # A few of Snowplow's options stand beside `parameters`.
     keys = {field.alias for field in kind.Config.model_fields.values()} - {"name", "vendor"}
     beside = {key: value for key, value in (wish.data.model_extra or {}).items() if key in keys}
@@ -107,7 +113,7 @@ def _build(kind: type[Enrichment], wish: _Wish, assets: Assets | None) -> Enrich
     return enrichment
 
 
-def _running_order(kinds: Mapping[str, type[Enrichment]], last: set[str]) -> list[str]:
+def running_order(kinds: Mapping[str, type[Enrichment]], last: set[str]) -> list[str]:
     """As the kinds are listed, with `last` at the end, except where `runs_before` moves one up."""
     earlier = {name: [it for it in kinds if name in kinds[it].runs_before] for name in kinds}
     try:
@@ -130,18 +136,22 @@ def _running_order(kinds: Mapping[str, type[Enrichment]], last: set[str]) -> lis
     return order
 
 
-def _wish(document: Document) -> _Wish:
+def _wish(document: Document) -> Wish:
     file = config.parse(_File, document.values, document.source)
     if not (key := SchemaKey.parse(file.uri)):
         raise PisteError(
             f"{document.source}: schema must be like iglu:vendor/name/jsonschema/1-0-0."
         )
-    return _Wish(document.source, key, file.data)
+    return Wish(document.source, key, file.data)
 
 
 def _read_folder(folder: Path) -> Iterator[Document]:
     if not folder.is_dir():
         raise PisteError(f"The enrichments folder {folder} does not exist. Check the path.")
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith("."):
+        if path.name.startswith("."):
+            continue
+        if path.suffix.lower() == ".txt" and Path(path.stem).suffix.lower() in _SUFFIXES:
+            raise PisteError(f"{path} would not be read. Take .txt off its name, or remove it.")
+        if path.suffix.lower() in _SUFFIXES:
             yield Document(str(path), config.read_document(path))

@@ -11,16 +11,14 @@ from piste.enrich.enrichment import Enrichment
 
 def load_maskers(folder: Path | None, documents: Iterable[Document] = ()) -> list[Enrichment]:
     """In running order. It opens no database, and builds no enrichment that cannot mask."""
-    wishes = [
-        *map(configure._wish, [*(configure._read_folder(folder) if folder else ()), *documents])
-    ]
+    wishes = configure.read_wishes(folder, documents)
     built, kinds = [], built_in_enrichments() if wishes else {}
     for wish in (wish for wish in wishes if wish.data.enabled):
         kind = kinds.get(wish.key.name) or own_enrichment(wish.key.name, folder)
         if kind and (kind.masks or kind.mask is not Enrichment.mask):
             kinds[kind.name] = kind
-            built.append(configure._build(kind, wish, None))
-    order = configure._running_order(kinds, last=set())
+            built.append(configure.build(kind, wish, None))
+    order = configure.running_order(kinds, last=set())
     return sorted((it for it in built if it.masks), key=lambda it: order.index(it.name))
 
 

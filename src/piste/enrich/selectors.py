@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from piste.config import Settings
+from piste.config import OneOf, Settings
 from piste.errors import suggestion
 from piste.model import jsontext
 from piste.model.bad_row import Json
@@ -102,15 +102,9 @@ class InJson(JsonPath):
                 yield entity
 
 
-class Selector(Settings):
+class Selector(OneOf):
     pojo: InField | None = None
     in_json: InJson | None = Field(default=None, alias="json")
-
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        if (self.pojo is None) == (self.in_json is None):
-            raise ValueError("give either pojo or json")
-        return self
 
     def read(self, event: Event) -> Any:
         """A field's text, or the value in the first entity that fits. `[]` if there is none."""

@@ -1,14 +1,14 @@
 """Builds a resolver from the command line's folders and Snowplow's resolver file."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator
 
 from piste import config
-from piste.config import Document, Settings
+from piste.config import Document, OneOf, Settings, Url
 from piste.errors import PisteError
 from piste.iglu.resolver import Resolver
 from piste.iglu.sources import IGLU_CENTRAL, BuiltIn, Folder, Public, Registry, Source
@@ -18,27 +18,28 @@ _REGISTRY_REFRESH_SECONDS = 600.0
 _CLIENT_RESOURCES = "/iglu-client-embedded"
 
 
-class Http(Settings):
-    uri: str = Field(pattern="^https?://")
+class Http(Settings, str_strip_whitespace=True):
+    uri: Url = Field(pattern="^https?://")
     apikey: SecretStr | None = None
+
+    @field_validator("apikey")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not re.fullmatch("[ -~]*", key.get_secret_value()):
+            raise ValueError("it holds a line break or a character beyond ASCII; paste it again")
+        return key
 
 
 class Embedded(Settings):
     path: str
 
 
-class Connection(Settings):
+class Connection(OneOf):
     http: Http | None = None
     embedded: Embedded | None = None
 
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        if (self.http is None) == (self.embedded is None):
-            raise ValueError("give either http or embedded")
-        return self
 
-
-class Repository(Settings):
+class Repository(Settings, str_strip_whitespace=True):
     name: str
     priority: float
     vendor_prefixes: list[str]

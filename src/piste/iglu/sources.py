@@ -23,6 +23,7 @@ _TIMEOUT = urllib3.Timeout(connect=2, read=4)
 _RETRIES = urllib3.Retry(
     total=3, connect=0, read=1, status=0, remove_headers_on_redirect=["apikey"]
 )
+_ENDINGS = ("", ".json", ".JSON")
 _MAX_SCHEMA_BYTES = 1 << 20
 _FIRST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 60.0
@@ -68,7 +69,7 @@ class Folder:
         self._roots = (path / "schemas", path)
 
     def fetch(self, key: SchemaKey) -> Schema | None:
-        for file in (root / (key.path + end) for root in self._roots for end in ("", ".json")):
+        for file in (root / (key.path + end) for root in self._roots for end in _ENDINGS):
             if _exists(file):
                 try:
                     return _as_schema(read_json(file), file)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from piste import config
 from piste.config import Duration, Settings
@@ -45,14 +45,6 @@ class DatabaseSettings(Settings):
     def _as_iglu_server_reads_it(cls, values: Any) -> Any:
         has_host = isinstance(values, dict) and "host" in values
         return {"type": "postgres"} | values if has_host else values
-
-    @field_validator("dbname", "username", "password", mode="before")
-    @classmethod
-    def _is_quoted(cls, value: Any) -> Any:
-        # The spelling is lost by now: 007 has become 7.
-        if isinstance(value, int | float):
-            raise ValueError("put it in double quotes, or it is not read as text")
-        return value
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

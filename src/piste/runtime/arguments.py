@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pybase64
-
 from piste import config
 from piste.config import Document
 from piste.errors import PisteError
@@ -25,7 +23,7 @@ def locate(argument: str, option: str) -> Path | Document:
     if text := _decoded(argument):
         source = f"The base64 of {option}"
         with suppress(ValueError, RecursionError):
-            return Document(source, json.loads(text))
+            return Document(source, json.loads(text, parse_float=config.Fraction))
         return Document(source, config.parse_hocon(text, source, Path()))
     if len(argument) > _LONGEST_PATH_SHOWN:  # Not shown: it may hold a key.
         raise PisteError(f"{option} is neither a file that exists nor whole base64. Check it.")
@@ -58,11 +56,9 @@ def enrichments(argument: str | None) -> tuple[Path | None, tuple[Document, ...]
 
 
 def _decoded(argument: str) -> str | None:
-    packed = "".join(argument.split()).rstrip("=").replace("-", "+").replace("_", "/")
     try:
-        data = pybase64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
-        text = data.decode("utf-8-sig")
+        text = config.from_base64(argument)
     except ValueError:
         return None
     # Many a mistyped path is valid base64, but not of this.
-    return text if "." not in packed and any(mark in text for mark in "{=:") else None
+    return text if any(mark in text for mark in "{=:") else None

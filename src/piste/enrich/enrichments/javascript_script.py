@@ -1,7 +1,7 @@
 """Runs a user's JavaScript on each event, in an embedded engine without files or network."""
 
+import json
 import re
-from base64 import b64decode
 from datetime import timedelta
 from importlib.resources import files
 from threading import local
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from pydantic import Field, field_validator
 
-from piste.config import Duration
+from piste.config import Duration, from_base64
 from piste.enrich import parameters
 from piste.enrich.enrichment import (
     DropEvent,
@@ -52,10 +52,7 @@ class JavascriptScript(Enrichment):
         @classmethod
         def _decode(cls, script: str) -> str:
             try:
-                compact = "".join(script.split()).rstrip("=")
-                padded = compact + "=" * (-len(compact) % 4)
-                standard = padded.replace("-", "+").replace("_", "/")
-                return b64decode(standard, validate=True).decode("utf-8-sig")
+                return from_base64(script)
             except ValueError:
                 raise ValueError("must be the script's UTF-8 text in base64") from None
 
@@ -97,7 +94,7 @@ class JavascriptScript(Enrichment):
         context.set_memory_limit(config.memory_limit_mb << 20)
         fields = [(name, it.kind in _NUMBERS and name != "txn_id") for name, it in FIELDS.items()]
         prepare = context.eval(files(__package__).joinpath("javascript_event.js").read_text())
-        run = prepare(jsontext.encode(fields).decode(), jsontext.encode(config.config).decode())
+        run = prepare(json.dumps(fields), json.dumps(config.config))
         context.set_time_limit(config.time_limit.total_seconds())
         context.eval(f"{config.script}\n;undefined")
         if context.eval("typeof process") != "function":

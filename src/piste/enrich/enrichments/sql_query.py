@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from piste.config import OneOf
 from piste.enrich.enrichment import EnrichmentError, Entity, Event, Hit, Lookup, Settings
 from piste.enrich.enrichments.sql_databases import Database, MySql, PostgreSql, Server
 from piste.enrich.selectors import Cache, SchemaUri, Selector
@@ -47,15 +48,9 @@ class Input(Selector):
     placeholder: int = Field(ge=1, description="Which `?` it fills, from 1.")
 
 
-class Servers(Settings):
+class Servers(OneOf):
     postgresql: Server | None = None
     mysql: Server | None = None
-
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        if (self.postgresql is None) == (self.mysql is None):
-            raise ValueError("give either postgresql or mysql")
-        return self
 
     def open(self, sql: str) -> Database:
         if self.postgresql:

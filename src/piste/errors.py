@@ -23,9 +23,9 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
 
 @contextmanager
 def needing_extra(what: str, extra: str) -> Iterator[None]:
-    """Around the import of a library that `what` needs, and only `piste[extra]` brings."""
+    """Around the import of a library that `what` needs, and only the extra brings."""
     try:
         yield
     except ImportError as error:
-        cure = f"Install it: pip install 'piste[{extra}]'"
+        cure = f"In Piste's source folder, run: pip install '.[{extra}]'"
         raise PisteError(f"{what} needs an extra. {cure}") from error

@@ -89,5 +89,5 @@ def test_the_missing_extra_is_named(setup, monkeypatch):
     monkeypatch.setitem(sys.modules, "quickjs", None)
     add(setup, "")
 
-    with pytest.raises(PisteError, match=r"piste\[javascript\]"):
+    with pytest.raises(PisteError, match=r"\.\[javascript\]"):
         setup.launch()

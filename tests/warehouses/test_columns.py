@@ -66,6 +66,9 @@ def test_long_text_is_found_and_cut_at_any_depth(rows):
     texts = [json.dumps(row, ensure_ascii=False) for row in rows[1:]]
 
     assert redshift_columns.too_long(values).to_pylist() == [LONG in text for text in texts]
+    sizes = redshift_columns.sizes(values).to_pylist()
+    compact = (json.dumps(row, ensure_ascii=False, separators=",:").encode() for row in rows[1:])
+    assert all(0 <= size + 1 - len(text) < 2000 for size, text in zip(sizes, compact, strict=True))
     cut = [json.loads(text.replace(LONG, LONG[:-1])) for text in texts]
     assert redshift_columns.convert(values).to_pylist() == cut
 
@@ -131,6 +134,20 @@ def test_redshift_reports_long_text_until_told_to_cut_it(redshift):
     assert "Values past 65,535 bytes cut in text: 1." in str(report)
     rows = {row["n"]: row for row in redshift.warehouse.rows("texts")}
     assert rows[1]["text"] == rows[2]["tags"][1]["name"] == LONG[:-1]
+
+
+def test_a_row_too_large_for_redshift_is_reported_and_holds_up_no_other(redshift):
+    redshift.append("wide", n=[1, 2, 3], tags=[["x" * 60_000] * 70, ["x" * 60_000] * 60, None])
+
+    result = redshift.run("wide", "--cut")
+    assert result.exit_code == 1
+    assert "Rows past 4 MB found: 1." in result.stdout
+    again = redshift.export("wide", cut=True)
+    assert (again.rows, again.left_out) == (0, 1)
+
+    redshift.delta("wide").delete("n = 3")
+    redshift.export("wide")
+    assert [row["n"] for row in redshift.warehouse.rows("wide")] == [2]
 
 
 def test_redshift_gets_nested_times_as_text(redshift):

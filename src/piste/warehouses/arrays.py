@@ -37,10 +37,15 @@ def with_children(structs: pa.Array, fields: Mapping[str, pa.Array]) -> pa.Array
 
 def with_items(lists: pa.Array, items: pa.Array, kept: pa.Array | None = None) -> pa.Array:
     """`items` takes the place of `lists.flatten()`, less those for which `kept` is false."""
-    offsets = _running_total(pc.list_value_length(lists).fill_null(0))
+    starts = offsets(lists)
     if kept is not None:
-        offsets, items = _running_total(kept.cast(pa.int32())).take(offsets), items.filter(kept)
-    return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
+        starts, items = running_total(kept.cast(pa.int32())).take(starts), items.filter(kept)
+    return pa.ListArray.from_arrays(starts, items, mask=lists.is_null())
+
+
+def offsets(lists: pa.Array) -> pa.Array:
+    """Into `lists.flatten()`."""
+    return running_total(pc.list_value_length(lists).fill_null(0))
 
 
 def stand_in(name: str, usable: str, length: int) -> str:
@@ -55,5 +60,5 @@ def unsupported(name: str, kind: pa.DataType) -> PisteError:
     )
 
 
-def _running_total(counts: pa.Array) -> pa.Array:
-    return pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(counts)])
+def running_total(counts: pa.Array) -> pa.Array:
+    return pa.concat_arrays([pa.array([0], counts.type), pc.cumulative_sum(counts)])

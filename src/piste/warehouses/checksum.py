@@ -49,7 +49,7 @@ def _value(value: str, kind: pa.DataType, salt: int, depth: int) -> str:
         inner = f"hash(len({value}), list_transform({value}, lambda item{depth}: {item}))"
     else:
         inner = f"hash({value})"
-    return f"if({value} IS NULL, 0::UBIGINT, hash(xor({inner}, {salt}::UBIGINT)))"
+    return f"CASE WHEN {value} IS NULL THEN 0::UBIGINT ELSE hash(xor({inner}, {salt}::UBIGINT)) END"
 
 
 def _xor(terms: Sequence[str]) -> str:

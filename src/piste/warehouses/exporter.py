@@ -59,7 +59,7 @@ class Report:
         if self.left_out:
             lines.append(
                 f"{self.left_out:,} rows are left out, because Redshift holds no text past 65,535 "
-                "bytes. Send them with that text cut: use --cut, or cut = true in a feed."
+                "bytes, and no row past 4 MB. To cut long text, use --cut, or cut = true in a feed."
             )
         return "\n".join(lines)
 
@@ -166,7 +166,10 @@ class _Export:
         return state
 
     def _is_sent(self, partition: Partition, mark: Mark | None) -> bool:
-        return bool(mark and mark.files == partition.digest and not (mark.left_out and self._cut))
+        return bool(mark and mark.files == partition.digest and not self._would_gain(mark))
+
+    def _would_gain(self, mark: Mark) -> bool:
+        return bool(mark.left_out and self._cut and not mark.cut)
 
     def _commit(self, old: State, group: Sequence[Partition]) -> State:
         warehouse, marks = self._warehouse, dict(old.marks)
@@ -199,7 +202,7 @@ class _Export:
         return new
 
     def _is_only_rewritten(self, partition: Partition, mark: Mark) -> bool:
-        if mark.rows != partition.rows or (mark.left_out and self._cut):
+        if mark.rows != partition.rows or self._would_gain(mark):
             return False
         checksum = Checksum(self._db)
         for rows in partition.batches(self._table):
@@ -214,7 +217,7 @@ class _Export:
             fitted = self._warehouse.fit(rows)
             count, kept = count + len(rows), kept + len(fitted)
             yield fitted
-        marks[partition.key] = Mark(partition.digest, str(checksum), count, count - kept)
+        marks[partition.key] = Mark(partition.digest, str(checksum), count, count - kept, self._cut)
 
 
 def _groups(due: Sequence[Partition]) -> Iterator[list[Partition]]:

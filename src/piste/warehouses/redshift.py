@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -75,7 +76,13 @@ class RedshiftTable(Warehouse):
         if unfit.true_count and not self._settings.cut:
             rows = rows.filter(pc.invert(unfit))
         sources = (field.name for field in self._sources.values())
-        return arrays.reshaped(rows, sources, self._staged_schema, self._measured)
+        rows = arrays.reshaped(rows, sources, self._staged_schema, self._measured)
+        used = (values.combine_chunks() for values in rows if values.null_count < len(rows))
+        sizes = reduce(pc.add, map(columns.sizes, used), pa.repeat(0, len(rows)))
+        if (huge := pc.greater(sizes, columns.MAX_ROW)).true_count:
+            self.changed["Rows past 4 MB found"] += huge.true_count
+            return rows.filter(pc.invert(huge))
+        return rows
 
     def send(self, staging: str, file: IO[bytes], size: int) -> None:
         entries = self._entries.setdefault(staging, [])

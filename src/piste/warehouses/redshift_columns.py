@@ -1,5 +1,6 @@
 """The lake's columns as Redshift can hold them."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,8 +11,10 @@ from piste.warehouses import arrays
 
 MAX_COLUMNS = 1_600
 MAX_TEXT = 65_535
+MAX_ROW = 4_000_000
 VARCHAR = "character varying"
 _MAX_NAME = 127
+_LONGEST_SCALAR = 41
 _WIDTHS = (256, 1024, 4096, 16_384)
 _SYSTEM_COLUMNS = {"oid", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _SCALARS = {
@@ -78,6 +81,25 @@ def too_long(values: pa.Array) -> pa.Array:
         holders = pc.list_parent_indices(arrays.with_items(values, items)).filter(items)
         found = pc.is_in(pa.arange(0, len(values)), holders)
     return found
+
+
+def sizes(values: pa.Array, *, nested: bool = False) -> pa.Array:
+    """Each value's bytes as COPY meets them, or somewhat more. It makes JSON of a SUPER."""
+    kind = values.type
+    if pa.types.is_struct(kind):
+        fields = (sizes(child, nested=True) for child in values.flatten())
+        names = pa.repeat(sum(len(name.encode()) + 4 for name in kind.names), len(values))
+        return reduce(pc.add, fields, names)
+    if pa.types.is_list(kind):
+        items = pc.add(sizes(values.flatten(), nested=True), 1)
+        before = arrays.running_total(items).take(arrays.offsets(values))
+        return pc.add(pc.subtract(before[1:], before[:-1]), 4)
+    if not pa.types.is_string(kind):
+        return pa.repeat(_LONGEST_SCALAR, len(values))
+    length = pc.binary_length(values).cast(pa.int64())
+    if nested:  # An escape takes up to six bytes.
+        length = pc.add(length, pc.multiply(pc.count_substring_regex(values, r'["\\\x00-\x1f]'), 5))
+    return pc.add(length.fill_null(0), 4)
 
 
 def convert(values: pa.Array, *, nested: bool = False) -> pa.Array:

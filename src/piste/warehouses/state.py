@@ -21,6 +21,8 @@ class Mark(msgspec.Struct, frozen=True):
     rows: int
     left_out: int = 0
     """Rows that the warehouse cannot hold."""
+    cut: bool = False
+    """Whether long text was cut, so that sending it again with `cut` would add no row."""
 
 
 @dataclass(frozen=True)

@@ -131,8 +131,18 @@ def test_moving_never_makes_a_private_version_public(cli, tmp_path, start):
     with closing(sqlite3.connect(tmp_path / "old/registry/registry.sqlite")) as db, db:
         db.execute("UPDATE piste_schemas SET is_public = 1 WHERE addition = 0")
     assert "com.acme/click has both" in cli("schemas", "pull", folder, old.url, SUPER_KEY)[1]
+    assert "com.acme/click has both" in cli("schemas", "pull", folder, old.url)[1]
     assert cli("schemas", "push", folder, new.url, SUPER_KEY)[0] == 0
     assert new.get("/schemas", None) == (200, [])
+
+
+def test_a_public_name_with_an_unpublished_version_stays_public(cli, tmp_path, memory):
+    memory.publish(document(), query="isPublic=true")
+    cli("schemas", "pull", tmp_path, memory.url)
+    save(tmp_path, document("1-0-1"))
+    cli("schemas", "pull", tmp_path, memory.url)
+    assert cli("schemas", "push", tmp_path, memory.url, SUPER_KEY)[0] == 0
+    assert len(memory.get("/schemas", None)[1]) == 2
 
 
 def test_push_restores_a_link_that_only_the_superseded_version_records(cli, tmp_path, memory):
@@ -185,7 +195,9 @@ def run_the_manual(folder, admin):
     blocks = re.findall(r"```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?", manual, re.DOTALL)
     assert len(blocks) > 3
     for script, expected in blocks:
-        if "# Runs until stopped" not in script:
-            local = script.replace("http://127.0.0.1:8081", admin)
-            output = shell(local, folder, Path(sys.executable).parent)
-            assert not expected or output == expected
+        local = script.replace("http://127.0.0.1:8081", admin).replace("= 8090", "= 0")
+        if "# Runs until stopped" in script:
+            local = f"coproc {{ exec {script}}}; head -1 <&${{COPROC[0]}}; kill $!; wait $!"
+            expected = "The registry is up"
+        output = shell(local, folder, Path(sys.executable).parent)
+        assert not expected or output.partition(" at http:")[0] == expected

@@ -100,7 +100,7 @@ def pull(
     count, partly_public = transfer.pull(folder, _client(url, found))
     for name in partly_public:
         print(
-            f"{name} has both public and private versions, so push will make them all private. "
+            f"{name} has both public versions and others, so push will make them all private. "
             f"To make them public, add it to {transfer.VISIBILITY_FILE}."
         )
     print(f"{count} pulled into {folder}" + ("" if found else "; private schemas need a key"))

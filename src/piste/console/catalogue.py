@@ -1,14 +1,12 @@
 """The schemas that a console can list, and how much each version is used."""
 
 from collections import Counter
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from piste.console.context import Context, instant
-from piste.errors import PisteError
 from piste.iglu import builtin, described
 from piste.iglu.validator import Schema
 from piste.lake import sql
@@ -40,17 +38,15 @@ def entries(context: Context) -> dict[SchemaKey, Entry]:
         for stored in schemas.find(connection, ()):
             found[stored.key] = Entry(stored.schema(), REGISTRY, stored.is_public)
     for folder in reversed(context.site.options.schema_folders):
-        with suppress(PisteError):  # It holds none yet.
-            files = read_folder(folder)
-            found |= {file.key: Entry(file.document, FOLDER) for file in files if file.key}
+        files = read_folder(folder, may_be_empty=True)
+        found |= {file.key: Entry(file.document, FOLDER) for file in files if file.key}
     return dict(sorted(found.items()))
 
 
 def volumes(context: Context, keys: list[SchemaKey], start: datetime) -> Counter[str]:
     """By version of one schema, how many events since `start` were of it or carried it."""
-    counts: Counter[str] = Counter()
     if not (table := context.table("events")):
-        return counts
+        return Counter()
     vendor, name = map(sql.text, keys[0][:2])
     carriers = [
         field.name
@@ -58,20 +54,15 @@ def volumes(context: Context, keys: list[SchemaKey], start: datetime) -> Counter
         if field.name in {f"contexts_{key.column_suffix}" for key in keys}
         and pa.types.is_list(field.type)
     ]
-    selects = [
-        f"unnest(list_distinct([one.{VERSION_FIELD} FOR one IN {sql.name(column)}])) FROM recent"
-        for column in carriers
-    ]
-    selects.append(
-        f"event_version FROM recent WHERE event_name = {name} AND event_vendor = {vendor}"
-    )
+    own = f"[if(event_name = {name} AND event_vendor = {vendor}, event_version, NULL)]"
+    carried = (f"[one.{VERSION_FIELD} FOR one IN {sql.name(column)}]" for column in carriers)
+    query = f"""SELECT #1, count(*) FROM (
+            SELECT unnest(list_distinct(list_concat({", ".join((own, *carried))})))
+            FROM events WHERE collector_tstamp >= {instant(start)})
+        GROUP BY 1"""
     columns = [*carriers, "event_vendor", "event_name", "event_version"]
     with context.reading(table, context.files(table, start), columns) as lake:
-        for select in selects:
-            query = f"""WITH recent AS (FROM events WHERE collector_tstamp >= {instant(start)})
-                SELECT #1, count(*) FROM (SELECT {select}) GROUP BY 1"""
-            counts.update(dict(lake.execute(query).fetchall()))
-    return counts
+        return Counter(dict(lake.execute(query).fetchall()))
 
 
 def volume_start() -> datetime:

@@ -53,11 +53,11 @@ def read_schema(path: Path) -> Any:
     return document
 
 
-def read_folder(folder: Path) -> list[SchemaFile]:
+def read_folder(folder: Path, *, may_be_empty: bool = False) -> list[SchemaFile]:
     """Every schema in a folder, or one file, in version order."""
     root = root_of(folder)
     paths = [root] if root.is_file() else [p for p in root.rglob("*") if _is_schema(p, root)]
-    if not paths:
+    if not paths and not may_be_empty:
         raise PisteError(
             f"{folder} {'holds no schemas' if folder.exists() else 'does not exist'}. "
             "Name a folder that holds VENDOR/NAME/jsonschema/VERSION files."

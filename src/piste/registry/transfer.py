@@ -1,6 +1,6 @@
 """Copies schemas between a folder and a registry."""
 
-import json
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 class Pulled(NamedTuple):
     schemas: int
     partly_public: list[str]
-    """Names that an old Iglu Server let have both public and private versions. Kept private."""
+    """Names with a public version, and one that is private or only in the folder. Kept private."""
 
 
 def push(folder: Path, client: Client, *, public: bool, force: bool) -> Iterator[Outcome]:
@@ -48,12 +48,15 @@ def push(folder: Path, client: Client, *, public: bool, force: bool) -> Iterator
     files, public_names = read_folder(folder), _read_visibility(root_of(folder))
     client.check_key()
     present, public_uris = client.schemas(), client.public_uris()
+    superseded = _superseded(files)
     for file in files:
         if file.faults or (key := file.key) is None:
             errors = file.faults or lint(file.document)
             yield Outcome(Result.REFUSED, str(file.path), _errors(map(Finding._asdict, errors)))
             continue
-        document = _to_upload(file, key, files)
+        document = config.read_json(file.path, jsontext.exact_number)  # With every digit.
+        if key in superseded:
+            document = {SUPERSEDES: superseded[key]} | document
         is_public = public or _name(key) in public_names
         same = key in present and _content(present[key]) == _content(document)
         if same and is_public == (key.uri in public_uris):
@@ -77,7 +80,11 @@ def pull(folder: Path, client: Client) -> Pulled:
     root = root_of(folder)
     public = {_name(key) for key in documents if key.uri in public_uris}
     private = {_name(key) for key in documents if key.uri not in public_uris}
-    public_names = (_read_visibility(root) | public) - private
+    # Without a key, the private versions that an earlier pull wrote here go unseen.
+    held = {file.key for file in read_folder(folder, may_be_empty=True) if file.key}
+    noted = _read_visibility(root)
+    private |= {_name(key) for key in held - documents.keys()} - noted
+    public_names = (noted | public) - private
     for key, document in documents.items():
         suffixed = root / f"{key.path}.json"
         _write(suffixed if suffixed.is_file() else root / key.path, document)
@@ -85,18 +92,14 @@ def pull(folder: Path, client: Client) -> Pulled:
     return Pulled(len(documents), sorted(public & private))
 
 
-def _to_upload(file: SchemaFile, key: SchemaKey, files: list[SchemaFile]) -> Schema:
-    # Read again, so that numbers keep every digit.
-    document: Schema = json.loads(config.read_text(file.path), parse_float=jsontext.exact_number)
-    # Iglu Server 0.10 records only the other end of the link, which a registry drops on upload.
-    superseded = [
-        other.key.version
-        for other in files
-        if other.key
-        and other.document.get(SUPERSEDED_BY) == key.version
-        and other.key[:3] == key[:3]
-    ]
-    return {SUPERSEDES: superseded} | document if superseded else document
+def _superseded(files: list[SchemaFile]) -> dict[SchemaKey | None, list[str]]:
+    """Iglu Server 0.10 records only this end of the link, which a registry drops on upload."""
+    by_successor = defaultdict(list)
+    for file in files:
+        if file.key and SUPERSEDED_BY in file.document:
+            successor = described.with_version(file.key, file.document[SUPERSEDED_BY])
+            by_successor[successor].append(file.key.version)
+    return by_successor
 
 
 def _content(document: Schema) -> bytes:

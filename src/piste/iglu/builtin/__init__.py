@@ -7,34 +7,13 @@ with all its versions, because the loader merges them from the first one upward.
 Schemas share nested objects. Copy one deeply before changing it.
 """
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
-from piste.iglu.builtin import (
-    app,
-    commerce,
-    consent,
-    enrich,
-    envelopes,
-    interactions,
-    mailgun,
-    mobile,
-    sendgrid,
-    web,
-    webhooks,
-)
-
-__all__ = ["SCHEMAS"]
-
 SCHEMAS: dict[str, dict[str, Any]] = {
-    **envelopes.SCHEMAS,
-    **enrich.SCHEMAS,
-    **app.SCHEMAS,
-    **web.SCHEMAS,
-    **interactions.SCHEMAS,
-    **mobile.SCHEMAS,
-    **consent.SCHEMAS,
-    **commerce.SCHEMAS,
-    **mailgun.SCHEMAS,
-    **sendgrid.SCHEMAS,
-    **webhooks.SCHEMAS,
+    uri: schema
+    for module in pkgutil.iter_modules(__path__)
+    if not module.name.startswith("_")
+    for uri, schema in import_module(f"{__name__}.{module.name}").SCHEMAS.items()
 }

@@ -4,21 +4,23 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from piste.streams.backends.nsq import NsqEndpoint
 from piste.streams.backends.nsq.reader import Reader
 from piste.streams.backends.nsq.wire import Wire, outages, sized
-from piste.streams.protocol import Batch, Keys, Lag
+from piste.streams.protocol import Keys, Lag
+from piste.streams.readers import ReadByGroup
 from piste.streams.records import slices
 
 _TOO_BIG = re.compile(r"E_BAD_(MESSAGE|BODY) .*too big \d+ > (\d+)")
 
 
-class NsqStream:
+class NsqStream(ReadByGroup):
     def __init__(self, settings: NsqEndpoint) -> None:
+        super().__init__(partial(Reader, settings))
         self._settings = settings
         self._wire: Wire | None = None
-        self._readers: dict[str, Reader] = {}
         # nsqd tells its limits only to those who pass them.
         self._limits = {"MESSAGE": settings.max_bytes, "BODY": max(5 << 20, settings.max_bytes + 8)}
 
@@ -36,21 +38,12 @@ class NsqStream:
         with self._connected() as wire:
             wire.identify(None)
 
-    def read(self, group: str, timeout: float, max_bytes: int) -> Batch:
-        if group not in self._readers:
-            self._readers[group] = Reader(self._settings, group)
-        return self._readers[group].read(timeout, max_bytes)
-
-    def commit(self, batch: Batch) -> None:
-        self._readers[batch.group].commit(batch.position)
-
     def lag(self, group: str) -> Lag:
         return Lag(Reader(self._settings, group).lag())
 
     def close(self) -> None:
         self._hang_up()
-        for reader in self._readers.values():
-            reader.close()
+        super().close()
 
     @contextmanager
     def _connected(self) -> Iterator[Wire]:

@@ -1,5 +1,7 @@
 """The `piste` command. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -57,6 +59,9 @@ def _piste(
 
 
 def main() -> None:
+    # Searching the imported modules for garbage, as they load and at exit, slows short commands.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

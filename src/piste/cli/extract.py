@@ -90,7 +90,7 @@ def extract(
     write = formats.lines if wanted == [columns.SDK_JSON] else formats.WRITERS[format]
     with destination(output, binary=format is Format.PARQUET) as out:
         streams = not describe and format is not Format.TABLE
-        size, schema = files.total_size(extraction.files), extraction.schema
+        size, schema = extraction.size, extraction.schema
         with (
             reading(size, quiet=streams and out.isatty()) as progress,
             closing(extraction.batches(progress)) as rows,

@@ -1,22 +1,21 @@
-"""Cuts files into blocks of whole lines, and names the lines that turn out to be damaged."""
+"""Cuts files into blocks of whole lines."""
 
 import re
 import sys
+from bisect import bisect
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
 from piste.errors import PisteError
 from piste.extract.compression import DamagedFileError, contents
-from piste.extract.damage import Damage
 from piste.extract.files import STDIN, Source
-from piste.extract.selection import ALIASES
-from piste.lake.atomic import OLD_WIDTHS, unreadable
-from piste.model.bad_row import Json
+from piste.lake.atomic import OLD_WIDTHS
 from piste.model.event import FIELDS
 
 BLOCK_BYTES = 4 << 20
@@ -36,30 +35,23 @@ class Block:
     opens_file: bool
     fault: str = ""
     """Why nothing can be read from here on. `data` is then the unfinished line, if any."""
+    parts: Sequence["Block"] = ()
+    """If it is several small files, each one's first block."""
 
     @cached_property
     def lines(self) -> list[bytes]:
         return self.data.split(b"\n")[:-1]
 
+    def place(self, position: int) -> tuple[str, int]:
+        """The file of a line, and how many of that file's lines in this block come before it."""
+        if not self.parts:
+            return self.file, position
+        part = bisect(self._starts, position) - 1
+        return self.parts[part].file, position - self._starts[part]
 
-class Ledger:
-    """Counts the lines of blocks, taken in order, to say where each damaged one is."""
-
-    def __init__(self) -> None:
-        self.first_line = self._next_line = 1
-        """The number in its file of the latest block's first line."""
-
-    def enter(self, block: Block, rows: int, failures: Mapping[int, Json]) -> list[Damage]:
-        """`rows` lines of the block were good, and the rest are in `failures` by position."""
-        self.first_line = first = 1 if block.opens_file else self._next_line
-        self._next_line = first + rows + len(failures)
-        if block.fault:
-            return [Damage(block.file, first, block.data, unreadable(block.fault), ends_file=True)]
-        return [
-            Damage(block.file, first + position, block.lines[position], failure)
-            for position, failure in sorted(failures.items())
-            if not _holds_no_event(block.lines[position])
-        ]
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(part.data.count(b"\n") for part in self.parts[:-1])]
 
 
 def read(files: Iterable[Source], progress: Progress | None = None) -> Iterator[Block]:
@@ -72,6 +64,28 @@ def of_text(name: str, pieces: Iterator[bytes]) -> Iterator[Block]:
     """Take plain text that begins with a line."""
     for block in _blocks(name, pieces):
         yield from _smaller(block) if _has_short_lines(block) else [block]
+
+
+def gather(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Join small files. Parsing a block has a fixed cost, of about 100 lines."""
+    held: list[Block] = []
+    size = 0
+    for block in blocks:
+        joins = block.opens_file and not block.fault and not _has_short_lines(block)
+        if held and (not joins or size + len(block.data) > BLOCK_BYTES):
+            yield _joined(held)
+            held, size = [], 0
+        if joins and len(block.data) < BLOCK_BYTES:
+            held.append(block)
+            size += max(len(block.data), _SMALL_BYTES // 4)
+        else:
+            yield block
+    if held:
+        yield _joined(held)
+
+
+def _joined(parts: list[Block]) -> Block:
+    return Block(parts[0].file, b"".join(part.data for part in parts), True, parts=parts)
 
 
 def _unpacked(file: Source, progress: Progress | None) -> Iterator[bytes]:
@@ -166,10 +180,3 @@ def _looks_cut(last: bytes, earlier: bytes) -> bool:
         return False
     # It would pass for an old line, but for the lines before it.
     return bool(earlier) and earlier.count(b"\t") == earlier.count(b"\n") * (len(FIELDS) - 1)
-
-
-def _holds_no_event(line: bytes) -> bool:
-    """Blank, or a header. One that names other columns is damage: the rows would be misread."""
-    names = line.decode(errors="replace").lower().strip().split("\t")
-    names = [ALIASES.get(name, name) for name in (name.strip('" ') for name in names)]
-    return not line.strip() or (len(names) >= OLD_WIDTHS[0] and names == list(FIELDS)[: len(names)])

@@ -1,9 +1,13 @@
 """A line that cannot be read: where it is, why, and its bad row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from piste.errors import PisteError
+from piste.extract.blocks import Block
+from piste.extract.selection import ALIASES
+from piste.lake.atomic import OLD_WIDTHS, unreadable
 from piste.model.bad_row import FailureType, Json, bad_row
+from piste.model.event import FIELDS
 
 _SHOWN_CHARACTERS = 60
 
@@ -41,10 +45,29 @@ class Damage:
         return f"field {error['key']}: {shown if value else 'a value'} {error['message']}"
 
 
-class DamagedLineError(PisteError):
-    def __init__(self, damage: Damage) -> None:
-        super().__init__(
-            f"{damage}. To set damaged lines aside and go on, "
-            "add --bad-rows FILE (in Python, bad_rows=FILE)."
-        )
-        self.damage = damage
+class Ledger:
+    """Counts the lines of blocks, taken in order, to say where each damaged one is."""
+
+    def __init__(self) -> None:
+        self._next_line = 1
+
+    def enter(self, block: Block, rows: int, failures: Mapping[int, Json]) -> dict[int, Damage]:
+        """`rows` lines were good. The rest are in `failures` by position, as the damage is."""
+        first = 1 if block.opens_file else self._next_line
+        count = block.parts[-1].data.count(b"\n") if block.parts else rows + len(failures)
+        self._next_line = first + count
+        if block.fault:
+            return {0: Damage(block.file, first, block.data, unreadable(block.fault), True)}
+        damages = {}
+        for position, failure in sorted(failures.items()):
+            if not _holds_no_event(line := block.lines[position]):
+                file, before = block.place(position)
+                damages[position] = Damage(file, first + before, line, failure)
+        return damages
+
+
+def _holds_no_event(line: bytes) -> bool:
+    """Blank, or a header. One that names other columns is damage: the rows would be misread."""
+    names = line.decode(errors="replace").lower().strip().split("\t")
+    names = [ALIASES.get(name, name) for name in (name.strip('" ') for name in names)]
+    return not line.strip() or (len(names) >= OLD_WIDTHS[0] and names == list(FIELDS)[: len(names)])

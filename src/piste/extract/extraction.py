@@ -12,7 +12,7 @@ import pyarrow as pa
 from piste.errors import PisteError
 from piste.extract import blocks, files, selection
 from piste.extract.columns import Column, column
-from piste.extract.damage import Damage, DamagedLineError
+from piste.extract.damage import Damage
 from piste.extract.files import PathLike
 from piste.extract.scan import scan, schema_of
 
@@ -56,6 +56,8 @@ class Extraction:
         self.schema: pa.Schema = schema_of(columns)
         self._columns, self._limit = columns, limit
         self._bad_rows = None if bad_rows is None else Path(bad_rows).expanduser()
+        self.size = files.total_size(sources)
+        """Of the files as stored, or None if any is a pipe."""
         self._drained = False
         self._filter: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda rows: rows
         if where is not None:
@@ -78,7 +80,7 @@ class Extraction:
         """The rows, in the order of the files."""
         if self._drained:
             raise PisteError("A pipe can be read only once. Keep its rows with to_arrow().")
-        self._drained = files.total_size(self.files) is None
+        self._drained = self.size is None
         wanted = self._limit
         results = scan(blocks.read(self.files, progress), self._columns)
         with self._damage_handler() as set_aside, closing(results):
@@ -139,7 +141,10 @@ class Extraction:
 
 
 def _stop(damage: Damage) -> None:
-    raise DamagedLineError(damage)
+    raise PisteError(
+        f"{damage}. To set damaged lines aside and go on, "
+        "add --bad-rows FILE (in Python, bad_rows=FILE)."
+    )
 
 
 def _library(name: str) -> Any:

@@ -5,8 +5,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import BinaryIO
 
 from piste.errors import PisteError
@@ -25,16 +26,16 @@ def find(paths: PathLike | Iterable[PathLike], avoid: Path | None = None) -> lis
 
     Markers and the folder `avoid` are entered only by a path that names them.
     """
-    avoided = None if avoid is None else Path(os.path.realpath(avoid))
-    found: dict[Source, Source] = {}
+    avoided = avoid and os.path.realpath(avoid)
+    found: dict[object, Source] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if "://" in os.fspath(path):
             found |= {file: file for file in remote.find(os.fspath(path), _is_marker)}
             continue
         try:
-            for file in _expand(os.fspath(path), avoided):
-                found.setdefault(file.resolve(), file)
-        except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links.
+            for real, file in _expand(os.fspath(path), avoided):
+                found.setdefault(real, file)
+        except (OSError, RuntimeError) as error:  # RuntimeError: ~ names no home.
             raise PisteError(f"Cannot read {path}: {error}. Check the path.") from error
     if not found:
         raise PisteError("No path was given. Name a file, a folder or a glob.")
@@ -43,14 +44,16 @@ def find(paths: PathLike | Iterable[PathLike], avoid: Path | None = None) -> lis
 
 def total_size(files: list[Source]) -> int | None:
     """None if any is a pipe."""
-    if all(isinstance(file, RemoteFile) or (file != STDIN and file.is_file()) for file in files):
-        return sum(f.entry.size if isinstance(f, RemoteFile) else f.stat().st_size for f in files)
-    return None
+    sizes = [*map(_size, files)]
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def refuse_to_overwrite(output: Path, files: Iterable[Source]) -> None:
-    if any(isinstance(file, Path) and _is_same_file(output, file) for file in files):
-        raise PisteError(f"{output} is one of the files to read. Write somewhere else.")
+    with suppress(OSError):  # Opening it reports that.
+        if S_ISREG((target := output.stat()).st_mode) and any(
+            (found := _status(file)) and os.path.samestat(target, found) for file in files
+        ):
+            raise PisteError(f"{output} is one of the files to read. Write somewhere else.")
 
 
 @contextmanager
@@ -79,15 +82,22 @@ def cannot_write(output: Path, error: OSError) -> PisteError:
     )
 
 
-def _is_same_file(output: Path, file: Path) -> bool:
-    try:
-        source = os.fstat(sys.stdin.fileno()) if file == STDIN else file.stat()
-        return output.is_file() and os.path.samestat(output.stat(), source)
-    except OSError:  # Opening the file reports it.
-        return False
+def _size(file: Source) -> int | None:
+    if isinstance(file, RemoteFile):
+        return file.entry.size
+    found = file != STDIN and _status(file)
+    return found.st_size if found and S_ISREG(found.st_mode) else None
 
 
-def _expand(text: str, avoided: Path | None) -> list[Path]:
+def _status(file: Source) -> os.stat_result | None:
+    with suppress(OSError):  # Opening the file reports it.
+        if isinstance(file, Path):
+            return os.fstat(sys.stdin.fileno()) if file == STDIN else file.stat()
+    return None
+
+
+def _expand(text: str, avoided: str | None) -> list[tuple[str, Path]]:
+    """Each file, after its real path."""
     path = Path(text).expanduser()
     if text and (path == STDIN or path.exists()):
         matches = [path]
@@ -99,13 +109,12 @@ def _expand(text: str, avoided: Path | None) -> list[Path]:
         matches = [Path(name) for name in sorted(names)]
     if not matches:
         raise PisteError(f"No file or folder matches {text!r}. Check the path.")
-    if matches != [path]:
-        matches = [
-            match
-            for match in matches
-            if not any(_is_left_out(step, avoided) for step in _reached(match, path))
-        ]
-    files = [file for match in matches for file in _walk(match, avoided)]
+    files = []
+    for match in matches:
+        reached = _reached(match, path)
+        if not any(_is_marker(one.name) or os.path.realpath(one) == avoided for one in reached):
+            real = os.path.realpath(match)
+            files += _walk(match, real, avoided) if match != STDIN and match.is_dir() else [(real, match)]
     if not files:
         raise PisteError(f"There are no event files in {text}. Check the path.")
     return files
@@ -116,17 +125,15 @@ def _reached(match: Path, pattern: Path) -> list[Path]:
     return [step for step in (match, *match.parents) if step.name not in ("", *pattern.parts)]
 
 
-def _walk(path: Path, avoided: Path | None) -> Iterator[Path]:
-    if path != STDIN and path.is_dir():
-        for child in sorted(path.iterdir()):
-            if not _is_left_out(child, avoided):
-                yield from _walk(child, avoided)
-    else:
-        yield path
-
-
-def _is_left_out(path: Path, avoided: Path | None) -> bool:
-    return _is_marker(path.name) or (avoided is not None and path.resolve() == avoided)
+def _walk(folder: Path, real: str, avoided: str | None) -> Iterator[tuple[str, Path]]:
+    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+        own = os.path.realpath(child) if child.is_symlink() else f"{real}{os.sep}{child.name}"
+        if _is_marker(child.name) or own == avoided:
+            continue
+        if child.is_dir():
+            yield from _walk(folder / child.name, own, avoided)
+        else:
+            yield own, folder / child.name
 
 
 def _is_marker(name: str) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from piste.extract.batch import Batch
-from piste.extract.blocks import Block, Ledger
-from piste.extract.damage import Damage
+from piste.extract.blocks import Block, gather
+from piste.extract.damage import Damage, Ledger
 from piste.extract.sdk import JSON_FIELDS
 from piste.lake.atomic import Lines
 from piste.lake.privacy.erasures import EVENT_COLUMNS, Erased
@@ -20,7 +20,7 @@ class Findings:
     schemas: set[tuple[str, str]] = field(default_factory=set)
     """The URI of each schema in use, after the field that it was found in."""
     broken_json: list[str] = field(default_factory=list)
-    """A file's name for each block that had some."""
+    """The files that had some, once for each block."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Parcel:
 def pack(blocks: Iterable[Block], size: int) -> Iterator[Parcel]:
     """Parcels of about `size` bytes. The same blocks always give the same parcels."""
     ledger, parcel = Ledger(), Parcel()
-    for block in blocks:
+    for block in gather(blocks):
         lines = Lines([]) if block.fault else Lines.of_block(block.data, JSON_FIELDS)
         batch = Batch(lines, ())
         parcel.findings.schemas |= {
@@ -50,10 +50,10 @@ def pack(blocks: Iterable[Block], size: int) -> Iterator[Parcel]:
             for row in batch.values(name)
             for value in row
         }
-        if batch.failures:
-            parcel.findings.broken_json.append(block.file)
+        broken = (block.place(lines.positions[row])[0] for row in sorted(batch.failures))
+        parcel.findings.broken_json += dict.fromkeys(broken)
         parcel.events += (block.lines[position] for position in lines.positions)
-        parcel.damages += ledger.enter(block, len(lines), lines.damaged)
+        parcel.damages += ledger.enter(block, len(lines), lines.damaged).values()
         parcel.size += len(block.data)
         parcel.lines += len(lines) + len(lines.damaged)
         if parcel.size >= size or len(parcel.damages) >= MOST_DAMAGES:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Raw
 
 from piste.extract.batch import NULL, Batch, Values, column_of
@@ -18,6 +19,7 @@ from piste.lake import casts
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_list = msgspec.json.Decoder(list[Raw]).decode
 _decode_string = msgspec.json.Decoder(str).decode
+_NULL_JSON, _NO_TEXT = pa.scalar("null"), pa.scalar(None, pa.string())
 _WITH_OFFSET = re.compile(r"(.+:\d\d)(\.\d+)?([+-]\d\d(?::?\d\d)?)")
 
 
@@ -104,17 +106,19 @@ def _at(items: Sequence[Any], index: int) -> Sequence[Any]:
 
 def _as_text(values: list[Raw], to: pa.DataType) -> pa.StringArray:
     """A string without its quotes, null as null, and anything else as its JSON."""
-    # One decoding for all. No value holds a tab, since all came from one TSV field.
-    jsons = b"\t".join(values).decode().split("\t") if values else []
-    texts = [
-        (_decode_string(text) if "\\" in text else text[1:-1])
-        if text[0] == '"'
-        else (None if text == "null" else text)
-        for text in jsons
-    ]
+    if not values:
+        return pa.array([], pa.string())
+    # No value holds a tab, since all came from one TSV field.
+    joined = b"\t".join(values)
+    jsons = pc.split_pattern(pa.array([joined], pa.binary()).view(pa.string()), "\t").values
+    texts = pc.if_else(pc.equal(jsons, _NULL_JSON), _NO_TEXT, pc.ascii_trim(jsons, '"'))
+    if b"\\" in joined:
+        escaped = pc.and_(pc.starts_with(jsons, '"'), pc.match_substring(jsons, "\\"))
+        plain = [*map(_decode_string, jsons.filter(escaped).to_pylist())]
+        texts = pc.replace_with_mask(texts, escaped, pa.array(plain, pa.string()))
     if to == casts.INSTANT:
-        texts = [text and _in_utc(text) for text in texts]
-    return pa.array(texts, pa.string())
+        return pa.array([text and _in_utc(text) for text in texts.to_pylist()], pa.string())
+    return texts
 
 
 def _in_utc(text: str) -> str:

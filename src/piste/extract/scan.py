@@ -1,20 +1,20 @@
 """Reads columns from files in order, a few blocks at a time, on several cores."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from piste.extract.batch import Batch
-from piste.extract.blocks import Block, Ledger
+from piste.extract.blocks import Block, gather
 from piste.extract.columns import Column
-from piste.extract.damage import Damage
+from piste.extract.damage import Damage, Ledger
 from piste.lake.atomic import Lines
 from piste.model.bad_row import Json
+from piste.threads import map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -38,19 +38,18 @@ def scan(
 ) -> Generator[pa.RecordBatch | Damage, None, None]:
     """The good rows and the damaged lines, in the order of the files."""
     ledger, warned = Ledger(), set[str]()
-    for block, rows, failures, rounded in _in_threads(partial(_parse, columns), blocks):
+    for block, rows, failures, rounded in _in_threads(columns, gather(blocks)):
         for name in sorted(rounded - warned):
             log.warning("%s has more digits than its type. Select it as string to keep all.", name)
         warned |= rounded
         damages = ledger.enter(block, len(rows), failures)
         # The rows before a damaged line come first, so that a limit met by then is no error.
         before = len(rows)
-        if damages and not block.fault:
-            position = damages[0].line - ledger.first_line
-            before = position - sum(failed < position for failed in failures)
+        if damages:
+            before = (first := min(damages)) - sum(failed < first for failed in failures)
         if before:
             yield rows[:before]
-        yield from damages
+        yield from damages.values()
         if before < len(rows):
             yield rows[before:]
 
@@ -68,16 +67,10 @@ def _parse(columns: Sequence[Column], block: Block) -> _Parsed:
     return _Parsed(block, rows, lines.damaged | failures, batch.rounded)
 
 
-def _in_threads(parse: Callable[[Block], _Parsed], blocks: Iterator[Block]) -> Iterator[_Parsed]:
+def _in_threads(columns: Sequence[Column], blocks: Iterator[Block]) -> Iterator[_Parsed]:
     threads = min(pa.cpu_count(), _MOST_THREADS)
-    pending: deque[Future[_Parsed]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for block in blocks:
-            pending.append(pool.submit(parse, block))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from map_ahead(pool, partial(_parse, columns), blocks, threads + 2)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -1,28 +1,26 @@
 """The one place that opens URLs. No message shows a URL's password or options."""
 
 import posixpath
-import re
 import shutil
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import pyarrow as pa
 from pyarrow import fs
 
 from piste import disk
-from piste.errors import PisteError, TransientError
+from piste.errors import PisteError
 from piste.storage import buckets
+from piste.storage.connection import Connection, Remote
+from piste.threads import map_ahead
 
 _BUCKETS = ("s3", "gcs", "abfs")
 _SMALL_REQUESTS_AT_ONCE = 8
 _READS_AT_ONCE = 4
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_REMOTE_CURE = "the address and your access"
 _COPY_BYTES = 8 << 20
 
 
@@ -55,14 +53,14 @@ class Folder:
         """`location` may also be one file, which is then all that the folder lists."""
         self.shown, self.is_local = location, "://" not in location
         self._location = location
-        self._secrets: list[str] = []
-        self._failures: tuple[type[Exception], ...] = (OSError,)
         if self.is_local:
-            self._files = fs.LocalFileSystem()
-            self._root = str(Path(location).expanduser().resolve())
+            self._connection, root = Connection(), str(Path(location).expanduser().resolve())
         else:
-            self._connect(location)
-        self._root = self._target = self._root.rstrip("/") or "/"
+            self._connection = remote = Remote(split(location))
+            self.shown, root = remote.shown, remote.root
+        self.filesystem = self._connection.files
+        """For Arrow's own readers, with `path`."""
+        self._root = self._target = root.rstrip("/") or "/"
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process connects by itself, so keys from the environment do not travel."""
@@ -74,9 +72,9 @@ class Folder:
         return posixpath.basename(self._root)
 
     @property
-    def filesystem(self) -> fs.FileSystem:
-        """For Arrow's own readers, with `path`."""
-        return self._files
+    def address(self) -> str:
+        """The same however a path was spelled, and without secrets."""
+        return self._target if self.is_local else self.shown.rstrip("/")
 
     def path(self, relative: str = "") -> str:
         return posixpath.join(self._root, relative) if relative else self._root
@@ -91,7 +89,7 @@ class Folder:
 
     def folders(self) -> list[str]:
         """The names of its subfolders. None if it does not exist."""
-        if self._files.type_name == "gcs":
+        if self.filesystem.type_name == "gcs":
             with self.outages():
                 found = buckets.gcs_children(urlsplit(self.shown))
         else:
@@ -114,7 +112,7 @@ class Folder:
     def entries(self) -> list[Entry]:
         """Every file, in subfolders too."""
         with self.outages(pa.ArrowException):
-            target = self._files.get_file_info(self._target)
+            target = self.filesystem.get_file_info(self._target)
             if target.type == fs.FileType.NotFound:
                 raise PisteError(f"{self.shown} does not exist. Check the path.")
             if target.is_file:
@@ -125,13 +123,13 @@ class Folder:
     def modified(self, paths: Iterable[str]) -> list[int | None]:
         """Each file's `Entry.modified`, or None if there is no such file."""
         with self.outages(), ThreadPoolExecutor(self._at_once) as pool:
-            found = pool.map(self._files.get_file_info, map(self.path, paths))
+            found = pool.map(self.filesystem.get_file_info, map(self.path, paths))
             return [file.mtime_ns if file.is_file else None for file in found]
 
     def read(self, path: str) -> bytes | None:
         """A small file's content, or None if there is no such file."""
         with self.outages(), suppress(FileNotFoundError):
-            file = self._files.open_input_stream(self.path(path), compression=None)
+            file = self.filesystem.open_input_stream(self.path(path), compression=None)
             with file:
                 return bytes(file.read())
         return None
@@ -139,20 +137,18 @@ class Folder:
     @contextmanager
     def open(self, path: str) -> Iterator[pa.NativeFile]:
         """A seekable file, of which only what is read is fetched."""
-        with self.outages(), self._files.open_input_file(self.path(path)) as file:
+        with self.outages(), self.filesystem.open_input_file(self.path(path)) as file:
             yield file
 
     def pieces(self, entry: Entry, size: int) -> Iterator[bytes]:
         """A file from start to end, with the next few pieces already on their way."""
-        ahead = _READS_AT_ONCE if self._files.type_name in _BUCKETS else 1
+        ahead = _READS_AT_ONCE if self.filesystem.type_name in _BUCKETS else 1
         with self.open(entry.path) as file, ThreadPoolExecutor(ahead) as pool:
-            reads: deque[Future[bytes]] = deque()
             end = file.size()
-            for start in range(0, end, size):
-                reads.append(pool.submit(file.read_at, min(size, end - start), start))
-                if len(reads) > ahead:
-                    yield reads.popleft().result()
-            yield from (read.result() for read in reads)
+            starts = range(0, end, size)
+            yield from map_ahead(
+                pool, lambda start: file.read_at(min(size, end - start), start), starts, ahead + 1
+            )
 
     @contextmanager
     def create(self, path: str) -> Iterator[pa.NativeFile]:
@@ -161,14 +157,14 @@ class Folder:
         with self.outages():
             if self.is_local:
                 disk.make_folder(Path(full).parent)
-            elif self._files.type_name not in _BUCKETS:
-                self._files.create_dir(posixpath.dirname(full))
+            elif self.filesystem.type_name not in _BUCKETS:
+                self.filesystem.create_dir(posixpath.dirname(full))
             try:
-                with self._files.open_output_stream(full, compression=None) as sink:
+                with self.filesystem.open_output_stream(full, compression=None) as sink:
                     yield sink
             except BaseException:
-                with suppress(*self._failures):
-                    self._files.delete_file(full)
+                with suppress(*self._connection.failures):
+                    self.filesystem.delete_file(full)
                 raise
             if self.is_local:
                 disk.sync(Path(full), Path(full).parent)
@@ -178,7 +174,7 @@ class Folder:
 
         def delete_one(path: str) -> None:
             with suppress(FileNotFoundError):
-                self._files.delete_file(self.path(path))
+                self.filesystem.delete_file(self.path(path))
 
         with self.outages(), ThreadPoolExecutor(self._at_once) as pool:
             list(pool.map(delete_one, paths))
@@ -201,51 +197,17 @@ class Folder:
 
     def holds(self, other: "Folder", within: str = "") -> bool:
         """Whether `other` lies in this folder, or in its subfolder `within`."""
-        return f"{other._address}/".startswith(posixpath.join(self._address, within, ""))
+        return f"{other.address}/".startswith(posixpath.join(self.address, within, ""))
+
+    def outages(self, *others: type[Exception]) -> AbstractContextManager[None]:
+        """Turn the store's errors, and `others`, into one that shows no secret."""
+        return self._connection.outages(self.shown, *others)
 
     @property
     def _at_once(self) -> int:
         return 1 if self.is_local else _SMALL_REQUESTS_AT_ONCE
 
-    @property
-    def _address(self) -> str:
-        return self._target if self.is_local else self.shown.rstrip("/")
-
     def _list(self, *, recursive: bool) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self._root, allow_not_found=True, recursive=recursive)
         with self.outages(pa.ArrowException):
-            return list(self._files.get_file_info(selector))
-
-    def _connect(self, location: str) -> None:
-        url = split(location)
-        self.shown = f"{url.scheme}://{re.sub(':.*@', '@', url.netloc)}{url.path}"
-        self._secrets = [
-            text for text in (url.password, unquote(url.password or ""), url.query) if text
-        ]
-        if url.scheme in buckets.SCHEMES:
-            self._secrets += buckets.secrets()
-            with self.outages(pa.ArrowException):
-                self._files, self._root = buckets.connect(url)
-        elif url.scheme == "sftp":
-            from piste.storage import sftp
-
-            self._failures += (pa.ArrowException, *sftp.FAILURES)
-            with self.outages():
-                self._files, self._root = sftp.connect(url, url.port or 22), unquote(url.path)
-        else:
-            raise PisteError(
-                f"Cannot open {self.shown}. Use a folder, or an s3, gs, abfss or sftp URL."
-            )
-
-    @contextmanager
-    def outages(self, *others: type[Exception]) -> Iterator[None]:
-        """Turn the store's errors, and `others`, into one that shows no secret."""
-        try:
-            yield
-        except (*self._failures, *others) as error:
-            cause = " ".join(_COLOURS.sub("", str(error)).split()) or type(error).__name__
-            for secret in self._secrets:
-                cause = cause.replace(secret, "***")
-            cure = "the path, your access and the free space" if self.is_local else _REMOTE_CURE
-            message = f"Cannot use {self.shown}: {cause.rstrip('.')}. Check {cure}."
-            raise TransientError(message) from None
+            return list(self.filesystem.get_file_info(selector))

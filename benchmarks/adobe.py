@@ -64,14 +64,16 @@ def _compare(hits: int, dense: bool = False) -> Iterator[Row]:
     def row(work: str, seconds: float, used: Usage, rivals: list[float], target: int) -> Row:
         ratios = tuple(
             speed(rival / seconds, peer, None if hits == TINY else target)
-            for peer, rival in zip(_PEERS, rivals, strict=True)
+            for peer, rival in zip(names, rivals, strict=True)
         )
         given = f"{hits:,} {'dense hits full of escapes' if dense else 'hits'}"
         return Row(work, given, rate(hits, seconds), ratios, used.megabytes)
 
+    # Spark's reader would make some sixty broken rows of each dense hit, which is no comparison.
+    names = ["pandas"] if dense else list(_PEERS)
     with TemporaryDirectory() as scratch:
         folder = deliver(Path(scratch), hits, dense)
-        peers = [_program(_PYTHON, peer.lower(), folder) for peer in _PEERS]
+        peers = [_program(_PYTHON, peer.lower(), folder) for peer in names]
         processes = [usage.seconds for usage, _ in peers]
         used = _load(folder, "--no-events")
         yield row("`piste adobe load`, hits", used.seconds, used, processes, 6)

@@ -17,23 +17,21 @@ BLOCK_BYTES = 4 << 20
 _LONGEST_HIT = 32 << 20
 _OWN_COLUMNS = ("suite", "delivery", "file_date")
 _BACKSLASH = re.compile(rb"\\(?:[\\\t\n]|\r\n)?")
-# Arrow drops a backslash before any character, and Adobe only before a separator or another.
-_FOR_ARROW = {b"\\": b"\\\\", b"\\\r\n": b"\r\\\n"}
-
-
-def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("latin-1"), error.end
-
-
-codecs.register_error("piste.latin-1", _as_latin_1)
+_BACKSLASHES = bytes.maketrans(b"\xfe\xff", b"\\\\")
+_PIECE_BYTES = 4 << 10
 
 
 def decode(data: bytes, encoding: str) -> str:
-    """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise PisteError("it is UTF-16 text. Use the file as Adobe sent it, or save it as UTF-8.")
-    return data.decode(encoding, "piste.latin-1")
+    return _as_utf_8(data, encoding).decode()
+
+
+def _as_utf_8(data: bytes, encoding: str) -> bytes:
+    """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
+    text = data.decode(encoding, "surrogateescape").encode("utf-8", "surrogatepass")
+    # Such a byte is now a surrogate, whose last byte is already that of its ISO-8859-1 letter.
+    return text.replace(b"\xed\xb2", b"\xc2").replace(b"\xed\xb3", b"\xc3")
 
 
 def safe_name(name: str) -> str:
@@ -121,19 +119,18 @@ class Parser:
             _is_escaped(block, bare.start()) for bare in re.finditer(rb"\n(?<!\r\n)", block)
         ):
             block = block.replace(b"\r\n", b"\n")  # Saved on Windows.
-        lines, escapes = BytesIO(block).readlines(), 0
-        for position, line in enumerate(lines):
-            # By line, because most need nothing, and these tests are far quicker than the cure.
-            if not line.isascii():
-                line = decode(line, self._encoding).encode()
-            if b"\\" in line or b"\r" in line:
-                line, count = _BACKSLASH.subn(lambda m: _FOR_ARROW.get(m[0], m[0]), line)
-                escapes += count + line.count(b"\r")
-                line = line.replace(b"\r", b"\\\r")
-            lines[position] = line
+        lines, pieces, escapes = BytesIO(block), [], 0
+        # In pieces, because most need nothing, and these tests are far quicker than the cure.
+        while piece := lines.read(_PIECE_BYTES) + lines.readline():
+            if not piece.isascii():
+                piece = _as_utf_8(piece, self._encoding)
+            if b"\\" in piece or b"\r" in piece:
+                piece, count = _with_arrows_escapes(piece)
+                escapes += count
+            pieces.append(piece)
         if not block.endswith(b"\n"):
-            lines.append(b"\n")
-        return b"".join(lines), escapes
+            pieces.append(b"\n")
+        return b"".join(pieces), escapes
 
     def _read(self, data: bytes, wanted: list[str]) -> pa.Table:
         try:
@@ -156,6 +153,20 @@ class Parser:
             if match := re.search(r"Row #(\d+): Expected \d+ columns, got (\d+)", str(error)):
                 raise WrongWidthError(int(match[1]), int(match[2])) from None
             raise
+
+
+def _with_arrows_escapes(text: bytes) -> tuple[bytes, int]:
+    """Arrow drops a backslash before any character, and Adobe only before a separator or another.
+
+    Bytes that UTF-8 never uses stand in: FF for an escape, and FE for an escaped backslash.
+    """
+    text = (
+        text.replace(b"\\\\", b"\xff\xfe").replace(b"\\\t", b"\xff\t").replace(b"\\\n", b"\xff\n")
+    )
+    if b"\r" in text:
+        text = text.replace(b"\\\r\n", b"\r\xff\n").replace(b"\r", b"\xff\r")
+    text = text.replace(b"\\", b"\xff\xfe")
+    return text.translate(_BACKSLASHES), text.count(b"\xff")
 
 
 def _text_bytes(column: pa.StringArray) -> int:

@@ -5,13 +5,15 @@ import lzma
 import zlib
 from codecs import BOM_UTF8
 
+import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import piste
 from piste.errors import PisteError
-from piste.extract import blocks
+from piste.extract import blocks, files
 from piste.lake.atomic import Lines
 from piste.model.event import FIELDS
 from support.archives import BLOG_POST, joined, line, rows
@@ -226,3 +228,23 @@ def test_a_number_in_a_programming_languages_spelling_is_damage(archive, field, 
 def test_a_file_cut_in_its_last_field_does_not_give_an_earlier_time(archive, lost):
     with pytest.raises(PisteError, match="line 40: the file is cut short"):
         rows(archive.save(PLAIN[: -len(lost) - 1]), "app_id")
+
+
+def test_small_files_are_parsed_together_and_keep_their_line_numbers(archive, tmp_path):
+    for number, text in enumerate(LINES):
+        archive.write(*[b""] * (number % 3), text, *[b"junk"] * (number % 2), name=f"{number:02}")
+    archive.save(gzip.compress(joined(b"", b"", b""))[:-1], "35-cut")
+
+    assert len(list(blocks.gather(blocks.read(files.find(archive.folder))))) < 10
+    assert rows(archive.folder, "app_id", bad_rows=tmp_path / "bad") == APPS
+    found = [(bad["failure"]["file"], bad["failure"]["line"]) for bad in bad_rows(tmp_path / "bad")]
+    expected = [(f"{number:02}", number % 3 + 2) for number in range(1, 40, 2)] + [("35-cut", 4)]
+    assert found == [(str(archive.folder / name), line) for name, line in sorted(expected)]
+
+
+def test_damage_met_by_another_library_has_no_traceback(archive):
+    events = piste.extract(archive.write(LINES[0], b"junk"), "app_id")
+
+    with pytest.raises(duckdb.Error, match="line 2: the line has no tabs") as raised:
+        events.sql("FROM events").fetchall()
+    assert "Traceback" not in str(raised.value)

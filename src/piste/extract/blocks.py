@@ -21,6 +21,7 @@ from piste.model.event import FIELDS
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 32 << 20
 _SMALL_BYTES = 32 << 10
+_MOST_PARTS = 512
 _CUT_TIME = re.compile(rb"\d[\d :-]{0,17}")  # The last field is a time, and this lacks its seconds.
 
 Progress = Callable[[int], None]
@@ -41,6 +42,11 @@ class Block:
     @cached_property
     def lines(self) -> list[bytes]:
         return self.data.split(b"\n")[:-1]
+
+    @cached_property
+    def has_short_lines(self) -> bool:
+        """Shorter than any event, as in the wrong file. Millions at once would fill the memory."""
+        return self.data.count(b"\n", 0, _SMALL_BYTES) > _SMALL_BYTES // OLD_WIDTHS[0]
 
     def place(self, position: int) -> tuple[str, int]:
         """The file of a line, and how many of that file's lines in this block come before it."""
@@ -63,21 +69,21 @@ def read(files: Iterable[Source], progress: Progress | None = None) -> Iterator[
 def of_text(name: str, pieces: Iterator[bytes]) -> Iterator[Block]:
     """Take plain text that begins with a line."""
     for block in _blocks(name, pieces):
-        yield from _smaller(block) if _has_short_lines(block) else [block]
+        yield from _smaller(block) if block.has_short_lines else [block]
 
 
 def gather(blocks: Iterable[Block]) -> Iterator[Block]:
     """Join small files. Parsing a block has a fixed cost, of about 100 lines."""
     held: list[Block] = []
-    size = 0
+    size, most = 0, 1  # Few at first, for the reader who wants only the first rows.
     for block in blocks:
-        joins = block.opens_file and not block.fault and not _has_short_lines(block)
-        if held and (not joins or size + len(block.data) > BLOCK_BYTES):
+        joins = block.opens_file and not block.fault and not block.has_short_lines
+        if held and (not joins or len(held) == most or size + len(block.data) > BLOCK_BYTES):
             yield _joined(held)
-            held, size = [], 0
+            held, size, most = [], 0, min(2 * most, _MOST_PARTS)
         if joins and len(block.data) < BLOCK_BYTES:
             held.append(block)
-            size += max(len(block.data), _SMALL_BYTES // 4)
+            size += len(block.data)
         else:
             yield block
     if held:
@@ -90,11 +96,6 @@ def _joined(parts: list[Block]) -> Block:
 
 def _unpacked(file: Source, progress: Progress | None) -> Iterator[bytes]:
     yield from contents(_pieces(file, progress), BLOCK_BYTES)
-
-
-def _has_short_lines(block: Block) -> bool:
-    """Shorter than any event, as in the wrong file. Millions at once would fill the memory."""
-    return block.data.count(b"\n", 0, _SMALL_BYTES) > _SMALL_BYTES // OLD_WIDTHS[0]
 
 
 def _smaller(block: Block) -> Iterator[Block]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -113,7 +114,8 @@ class Extraction:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = pa.RecordBatchReader.from_batches(self.schema, self.batches())
+        batches = chain.from_iterable(_without_traceback(self.batches()))
+        reader = pa.RecordBatchReader.from_batches(self.schema, batches)
         return reader.__arrow_c_stream__(requested_schema)
 
     @contextmanager
@@ -145,6 +147,16 @@ def _stop(damage: Damage) -> None:
         f"{damage}. To set damaged lines aside and go on, "
         "add --bad-rows FILE (in Python, bad_rows=FILE)."
     )
+
+
+def _without_traceback(
+    batches: Generator[pa.RecordBatch, None, None],
+) -> Iterator[Iterable[pa.RecordBatch]]:
+    """Arrow puts the Python frames that an error left into its message, so it must leave none."""
+    try:
+        yield from ([batch] for batch in batches)
+    except PisteError as error:
+        yield map(batches.throw, [PisteError(str(error))])  # A finished generator has no frame.
 
 
 def _library(name: str) -> Any:

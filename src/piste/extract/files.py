@@ -26,7 +26,7 @@ def find(paths: PathLike | Iterable[PathLike], avoid: Path | None = None) -> lis
 
     Markers and the folder `avoid` are entered only by a path that names them.
     """
-    avoided = avoid and os.path.realpath(avoid)
+    avoided = os.path.realpath(avoid) if avoid else None
     found: dict[object, Source] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if "://" in os.fspath(path):
@@ -109,12 +109,16 @@ def _expand(text: str, avoided: str | None) -> list[tuple[str, Path]]:
         matches = [Path(name) for name in sorted(names)]
     if not matches:
         raise PisteError(f"No file or folder matches {text!r}. Check the path.")
-    files = []
+    files: list[tuple[str, Path]] = []
     for match in matches:
         reached = _reached(match, path)
         if not any(_is_marker(one.name) or os.path.realpath(one) == avoided for one in reached):
             real = os.path.realpath(match)
-            files += _walk(match, real, avoided) if match != STDIN and match.is_dir() else [(real, match)]
+            files += (
+                _walk(match, real, avoided)
+                if match != STDIN and match.is_dir()
+                else [(real, match)]
+            )
     if not files:
         raise PisteError(f"There are no event files in {text}. Check the path.")
     return files

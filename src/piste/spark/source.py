@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
+from itertools import chain
 from uuid import uuid4
 
 import pyarrow as pa
@@ -71,14 +72,21 @@ class _Reader(DataSourceReader):  # type: ignore[misc]
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         selected = _columns(self._select)
         columns = [selected[name.lower()] for name in self._schema.names]
-        for split in partition.value:
-            damages = _set_aside(split, self._bad_rows) if self._bad_rows else _stopping(split)
-            with damages as handle, closing(scan(split.blocks(), columns)) as results:
-                for result in results:
-                    if isinstance(result, Damage):
-                        handle(result)
-                    else:
-                        yield result.rename_columns(self._schema.names).cast(self._schema)
+        by_name: dict[str, Split] = {split.name: split for split in partition.value}
+        blocks = chain.from_iterable(split.blocks() for split in partition.value)
+        damaged_file = None
+        with ExitStack() as stack, closing(scan(blocks, columns)) as results:
+            for result in results:
+                if not isinstance(result, Damage):
+                    yield result.rename_columns(self._schema.names).cast(self._schema)
+                elif not self._bad_rows:
+                    raise _stop(by_name[result.file], result)
+                else:
+                    if result.file != damaged_file:
+                        stack.close()
+                        split = by_name[damaged_file := result.file]
+                        set_aside = stack.enter_context(_set_aside(split, self._bad_rows))
+                    set_aside(result)
 
 
 def _columns(select: str) -> dict[str, Column]:
@@ -98,33 +106,20 @@ def _declared(schema: StructType, selected: dict[str, Column]) -> Iterator[pa.Fi
         yield pa.field(field.name, to_arrow_type(read_as, timezone="UTC"), field.nullable)
 
 
-@contextmanager
-def _stopping(split: Split) -> Iterator[Callable[[Damage], None]]:
-    def stop(damage: Damage) -> None:
-        damage = replace(damage, line=split.lines_before() + damage.line)
-        raise PisteError(
-            f"{damage}. To set damaged lines aside and go on, name a folder in the option badRows."
-        )
-
-    yield stop
+def _stop(split: Split, damage: Damage) -> PisteError:
+    damage = replace(damage, line=split.lines_before() + damage.line)
+    return PisteError(
+        f"{damage}. To set damaged lines aside and go on, name a folder in the option badRows."
+    )
 
 
 @contextmanager
 def _set_aside(split: Split, folder: Folder) -> Iterator[Callable[[Damage], None]]:
     """Into a file named after the split, which a retry or a later query replaces whole."""
-    draft, output = f".piste-{uuid4().hex}", None
     # Every range would read the file up to itself to learn its lines' numbers.
     place = f"{split.name} from byte {split.start}" if split.start else split.name
-
-    def write(damage: Damage) -> None:
-        nonlocal output
-        if output is None:
-            output = stack.enter_context(folder.create(draft))
-        output.write(replace(damage, file=place).bad_row("extract") + b"\n")
-
-    with ExitStack() as stack, suppress(GeneratorExit):
-        yield write
-    if output is not None:
-        name = sha256(os.fsencode(f"{split.file} {split.start}")).hexdigest()[:32]
-        with folder.outages():
-            folder.filesystem.move(folder.path(draft), folder.path(f"{name}.jsonl"))
+    with folder.create(draft := f".piste-{uuid4().hex}") as output, suppress(GeneratorExit):
+        yield lambda damage: output.write(replace(damage, file=place).bad_row("extract") + b"\n")
+    name = sha256(os.fsencode(f"{split.file} {split.start}")).hexdigest()[:32]
+    with folder.outages():
+        folder.filesystem.move(folder.path(draft), folder.path(f"{name}.jsonl"))

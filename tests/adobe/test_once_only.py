@@ -155,14 +155,15 @@ def test_a_suite_that_sends_manifests_is_waited_for(site):
     assert site.states() == ["loaded", "loaded"]
 
 
-@pytest.mark.parametrize("table", ["adobe_hits", "adobe_hits_deliveries"])
+@pytest.mark.parametrize("table", ["adobe_hits", "adobe_hits_deliveries", "events"])
 def test_a_deleted_table_is_loaded_again(site, table):
     deliver(site.source, hits(3))
     site.load()
     shutil.rmtree(site.data / "lake" / table)
-    assert owners(site) == {"shop_2018-08-01": 3}
+    assert table == "events" or owners(site) == {"shop_2018-08-01": 3}
 
     assert site.states() == ["loaded"]
+    assert site.states() == ["unchanged"]
     assert site.sql("SELECT count(*) FROM adobe_hits UNION ALL SELECT count(*) FROM events") == [
         (3,),
         (3,),

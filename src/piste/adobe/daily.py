@@ -69,10 +69,8 @@ def _facts(table: str, records: list[Record]) -> str:
                 "%s lacks %s, so %s may be short.", records[0].delivery, ", ".join(lacking), figure
             )
     by_visitor = f"{rules.from_a_visitor()} AND {rules.visitor()} IS NOT NULL"
-    # Hits that cannot be told apart all count.
-    key = "uuid()::VARCHAR" if any("hitid" in gap for gap in rules.missing()) else rules.key()
     deliveries = ", ".join(sql.text(record.delivery) for record in records)
-    return f"""SELECT {key} AS key, suite, delivery, {rules.day()} AS day,
+    return f"""SELECT {rules.key()} AS key, suite, delivery, {rules.day()} AS day,
         CASE WHEN {by_visitor} THEN {rules.visitor()} END AS visitor,
         CASE WHEN {by_visitor} THEN {rules.visit()} END AS visit,
         {rules.is_page_view()} AS is_page_view, {rules.is_order()} AS is_order,

@@ -44,7 +44,7 @@ class Delivery:
     def marks(self) -> list[str]:
         """What tells one sending from another, without opening a file."""
         files = filter(None, [*self.lookups, *self.data, self.manifest])
-        return [f"{file.name} {file.size} {file.modified}" for file in files]
+        return [*map(mark_of, files)]
 
     @property
     def repeated(self) -> list[str]:
@@ -67,6 +67,10 @@ class Delivery:
         """Or 0. A date at the start of a name is not one."""
         before = entry.name.rpartition(self.label)[0] if self.label else entry.name
         return int(match[1]) if (match := _PART.match(f"{before} ")) else 0
+
+
+def mark_of(file: Entry) -> str:
+    return f"{file.name} {file.size} {file.modified}"
 
 
 def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Delivery], list[str]]:

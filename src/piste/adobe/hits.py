@@ -1,6 +1,5 @@
 """Streams a delivery's hits into Parquet files, on several threads, in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Self
@@ -13,6 +12,7 @@ from piste.adobe.store import Record
 from piste.errors import PisteError
 from piste.lake.files import FileWriter
 from piste.lake.privacy.erasures import Erased
+from piste.threads import map_ahead
 
 THREADS = min(pa.cpu_count(), 8)
 _FILE_BYTES = 96 << 20
@@ -49,15 +49,11 @@ class HitWriter:
     def add(self, content: IO[bytes], names: Sequence[str]) -> int:
         """Take one file's hits, and return how many there were."""
         parser = self._parsers.setdefault(tuple(names), text.Parser(names, self._encoding))
-        parsing: deque[Future[pa.Table]] = deque()
         count = 0
         try:
-            for block in text.blocks(content):
-                parsing.append(self._pool.submit(parser.parse, block))
-                if len(parsing) > 2 * THREADS:
-                    count += self._hold(parsing.popleft().result())
-            while parsing:
-                count += self._hold(parsing.popleft().result())
+            for rows in map_ahead(self._pool, parser.parse, text.blocks(content), 2 * THREADS + 1):
+                self._hold(rows)
+                count += len(rows)
         except text.WrongWidthError as wrong:
             raise PisteError(
                 f"hit {count + wrong.row} has {wrong.fields} fields, and there are {len(names)} "
@@ -69,13 +65,12 @@ class HitWriter:
         self._flush()
         return [write.result() for write in self._writes]
 
-    def _hold(self, rows: pa.Table) -> int:
+    def _hold(self, rows: pa.Table) -> None:
         self._held.append(rows)
         self._held_bytes += rows.get_total_buffer_size()
         self._advance(len(rows))
         if self._held_bytes >= _FILE_BYTES:
             self._flush()
-        return len(rows)
 
     def _flush(self) -> None:
         held, self._held, self._held_bytes = self._held, [], 0

@@ -7,6 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytz
+
 from piste.adobe import text
 from piste.adobe.discovery import HEADERS, Delivery
 from piste.adobe.feed import Feed
@@ -39,11 +41,11 @@ def inspect(
     first: date | None = None,
     last: date | None = None,
 ) -> Inspection:
-    opened = Source(source, feed or Feed())
+    opened = Source(source, feed := feed or Feed())
     deliveries, strays = opened.deliveries(first, last)
     with TemporaryDirectory() as scratch:
         found = [_examine(opened, delivery, Path(scratch)) for delivery in deliveries]
-    return Inspection(found, _gaps(deliveries), strays)
+    return Inspection(found, _gaps(deliveries, feed.input.time_zone), strays)
 
 
 def _examine(source: Source, delivery: Delivery, scratch: Path) -> Found:
@@ -66,10 +68,16 @@ def _header(source: Source, plan: Plan, scratch: Path) -> list[str]:
     return []
 
 
-def _gaps(deliveries: list[Delivery]) -> list[tuple[str, datetime, datetime]]:
+def _gaps(deliveries: list[Delivery], zone: str | None) -> list[tuple[str, datetime, datetime]]:
     gaps = []
     for suite in sorted({delivery.suite for delivery in deliveries}):
         periods = [one.period for one in deliveries if one.suite == suite and one.label]
         step = timedelta(hours=1 if any(period.hour for period in periods) else 24)
         gaps += [(suite, a + step, b - step) for a, b in pairwise(periods) if b - a >= 2 * step]
-    return gaps
+    return [gap for gap in gaps if not (zone and gap[1] == gap[2] and _is_skipped(gap[1], zone))]
+
+
+def _is_skipped(time: datetime, zone: str) -> bool:
+    """By clocks going forward. A daily feed's midnight may be, and its day is still owed."""
+    clocks = pytz.timezone(zone)
+    return bool(time.hour) and clocks.normalize(clocks.localize(time)).replace(tzinfo=None) != time

@@ -1,31 +1,28 @@
-"""Loads deliveries, each whole or not at all. Any step can be repeated after a crash."""
+"""Loads deliveries, each whole or not at all."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 import duckdb
-import pyarrow as pa
-from deltalake.transaction import AddAction
-from msgspec.structs import replace as changed
 
 from piste.adobe import exports
+from piste.adobe.commit import commit, retire
 from piste.adobe.discovery import Delivery
 from piste.adobe.feed import Feed
+from piste.adobe.history import History
 from piste.adobe.intake import Intake
 from piste.adobe.reading import Reader
-from piste.adobe.rules import Rules
 from piste.adobe.source import Plan, Source
-from piste.adobe.store import Record, Store, files_of, replace
+from piste.adobe.store import Record, Store
 from piste.adobe.workers import Workers
 from piste.errors import PisteError
 from piste.lake.location import Lake
@@ -89,15 +86,6 @@ class Loader:
             raise PisteError(
                 "outputs.raw.location is inside the source. Choose a place outside it."
             )
-        parsing = (
-            feed.schema_.columns,
-            feed.input.event_pattern,
-            feed.input.encoding,
-            feed.input.time_zone,
-            feed.input.lookups.load,
-            feed.input.date.shift_days,
-        )
-        self._settings_mark = f"settings {hashlib.sha256(repr(parsing).encode()).hexdigest()[:16]}"
 
     def run(self, first: date | None = None, last: date | None = None) -> Iterator[Outcome]:
         deliveries, strays = self._source.deliveries(first, last)
@@ -106,17 +94,19 @@ class Loader:
                 yield Outcome(path, State.IGNORED)
         if deliveries:
             with beside_a_job(self._lake):
-                yield from self._load(deliveries)
+                yield from self._load(deliveries, strays)
 
-    def _load(self, deliveries: list[Delivery]) -> Iterator[Outcome]:
+    def _load(self, deliveries: list[Delivery], strays: list[str]) -> Iterator[Outcome]:
         with self._alone():
             store = self._open_store()
-            known = {record.delivery: record for record in store.records()}
+            self._history = History(
+                store, self._feed, self._source.folder, self._copies, deliveries, strays
+            )
         stores, wave = [store], []
         for delivery in deliveries:
-            earlier = known.get(store.delivery_id(delivery.name))
-            if outcome := self._unchanged(store, delivery, delivery.marks, earlier):
-                yield outcome
+            earlier = self._history.records.get(store.delivery_id(delivery.name))
+            if earlier and self._history.is_unchanged(delivery, delivery.marks, earlier):
+                yield Outcome(delivery.name, State.UNCHANGED, earlier.hits)
             else:
                 wave.append(delivery)
             if wave and (
@@ -176,27 +166,15 @@ class Loader:
                 f"Cannot write to {self._data}: {error}. Check it, and its free space."
             ) from error
 
-    def _unchanged(
-        self, store: Store, delivery: Delivery, marks: list[str], earlier: Record | None
-    ) -> Outcome | None:
-        # A subset is enough: files that are being tidied away are not a smaller delivery.
-        if (
-            earlier
-            and earlier.loaded_at
-            and {self._settings_mark, store.mark, *marks} <= set(earlier.marks)
-            and (earlier.events or not self._feed.outputs.events)
-        ):
-            return Outcome(delivery.name, State.UNCHANGED, earlier.hits)
-        return None
-
     def _take(
         self, plan: Plan, store: Store, scratch: Path, ahead: list[Future[Outcome]]
     ) -> Outcome:
-        delivery = plan.delivery
+        delivery, history = plan.delivery, self._history
         record = self._new_record(store, delivery)
         earlier = next(iter(store.records(record.delivery)), None)
-        if outcome := self._unchanged(store, delivery, plan.marks, earlier):
-            return outcome
+        if earlier and history.is_unchanged(delivery, plan.marks, earlier):
+            return Outcome(delivery.name, State.UNCHANGED, earlier.hits)
+        awaited, formers = history.awaited(plan, earlier), history.formers(delivery)
         if self._copies and self._copies.holds(self._source.folder, delivery.name):
             raise PisteError(
                 "Its raw copy would overwrite the source. Change or remove outputs.raw.location."
@@ -210,64 +188,33 @@ class Loader:
             store.hits.writer,
             store.lookups.writer,
             erasures.read(self._lake),
-            None if plan.awaited else self._copies,
+            None if awaited else self._copies,
             self._source.configured_columns(),
         )
         intake = Intake(reader, store, scratch)
-        if plan.awaited:
+        if awaited:
             if plan.manifest and plan.lookups and not earlier:
                 intake.take_lookups()
-                store.save(changed(record, lookups=_listed(intake.lookups)))
-            note = f"It still needs {', '.join(plan.awaited)}."
+                store.save(record)
+            note = f"It still needs {', '.join(awaited)}."
             return Outcome(delivery.name, State.WAITING, notes=[note])
 
         intake.take_lookups()
-        intake.take_hits(self._workers, partial(self._progress, delivery.name))
-        record.hits = intake.hits
-        record.columns, record.lookups = "\t".join(intake.columns), _listed(intake.lookups)
-        record.marks = sorted({self._settings_mark, store.mark, *plan.marks, *delivery.marks})
+        check = partial(history.check_same_feed, record, earlier)
+        files = intake.take_hits(self._workers, partial(self._progress, delivery.name), check)
+        record.marks = history.marks(plan)
         record.event_dates = earlier.event_dates if earlier else []
-        notes = delivery.notes + self._commit(store, record, intake.files, scratch, ahead)
+
+        def take_turn() -> None:
+            wait(ahead)  # An event belongs to the first delivery that held its hit.
+            for former in formers:
+                retire(store, former, scratch)
+
+        notes = delivery.notes + commit(store, record, files, scratch, self._workers, take_turn)
         if earlier and earlier.loaded_at and earlier.hits != record.hits:
             notes.append(f"They replace the {earlier.hits:,} loaded before.")
+        notes += (f"They were loaded as {former} before." for former in formers)
         return Outcome(delivery.name, State.LOADED, record.hits, notes)
-
-    def _commit(
-        self,
-        store: Store,
-        record: Record,
-        files: list[AddAction],
-        scratch: Path,
-        ahead: list[Future[Outcome]],
-    ) -> list[str]:
-        """The one place that orders a delivery's commits. Returns notes for the user."""
-        notes, events = [], None
-        maps = record.events and record.hits > 0
-        if maps and (missing := Rules(record).missing()):
-            notes.append(f"No events, because the feed lacks {'; and '.join(missing)}.")
-            maps = False
-        with ExitStack() as stack:
-            if maps or record.event_dates:
-                from piste.adobe.events import Events  # Slow to import, and not always needed.
-
-                events = stack.enter_context(closing(Events(store.lake, scratch, self._workers)))
-                if maps:
-                    events.stage(store, record, [file.path for file in files])
-                if events.timeless:
-                    notes.append(f"{events.timeless} hits have no time, and so no event.")
-                record.event_dates = sorted({*record.event_dates, *events.dates})
-
-            wait(ahead)  # An event belongs to the first delivery that held its hit.
-            store.save(record)
-            columns = pa.schema(dict.fromkeys(record.columns.split(), pa.string()))
-            store.hits.change(lambda: store.hits.evolve(columns))
-            replace(store.hits, record.delivery, files)
-            if events:
-                events.prepare(record, partial(_holders, store.lake, record))
-                events.commit(record)
-                record.event_dates = sorted(events.dates)
-        store.save(changed(record, loaded_at=datetime.now(UTC)))
-        return notes
 
     def _new_record(self, store: Store, delivery: Delivery) -> Record:
         return Record(
@@ -278,19 +225,3 @@ class Loader:
             time_zone=self._feed.input.time_zone,
             events=self._feed.outputs.events,
         )
-
-
-def _listed(digests: dict[str, str]) -> list[dict[str, str]]:
-    return [{"lookup": lookup, "digest": digest} for lookup, digest in digests.items()]
-
-
-def _holders(
-    lake: Lake, record: Record, dates: set[date]
-) -> Iterator[tuple[Store, Record, list[str]]]:
-    """The other deliveries, of any feed, that may hold the same hits."""
-    for store in Store.every(lake):
-        for other in store.records():
-            is_another = other.delivery != record.delivery and other.suite == record.suite
-            if is_another and other.events and dates.intersection(other.event_dates):
-                files = files_of(store.hits, other.delivery)
-                yield store, other, [file["path"] for file in files]

@@ -1,8 +1,7 @@
 """The part of making events that any process can do: map hits to staged files, and write them."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -23,6 +22,7 @@ from piste.adobe.store import Record
 from piste.lake import adobe_views, sql
 from piste.lake.files import TIMESTAMP, FileWriter, new_name, open_parquet, typed
 from piste.storage import Folder
+from piste.threads import map_ahead
 
 _BATCH_ROWS = 65_536
 _THREADS = min(pa.cpu_count(), 2)
@@ -169,14 +169,8 @@ def _plain(rows: pa.Table) -> pa.Table:
 
 
 def _in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """Unlike `Executor.map`, it takes a job only when a thread is free."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        running: deque[Future[R]] = deque()
-        for job in jobs:
-            running.append(pool.submit(work, job))
-            if len(running) >= _THREADS:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+        yield from map_ahead(pool, work, jobs, _THREADS)
 
 
 @cache

@@ -85,12 +85,17 @@ def inspect(
     """Show what would load: suites, dates, parts, columns and gaps. Writes nothing."""
     from piste import adobe
 
-    found = adobe.inspect(source, _feed(config, None), first=_day(first), last=_day(last))
+    feed = _feed(config, None)
+    found = adobe.inspect(source, feed, first=_day(first), last=_day(last))
     for one in found.deliveries:
         counts = f"parts: {one.parts}, columns: {len(one.columns) or 'unnamed'}"
         _say(f"{one.name}: suite {one.suite}, {one.date}, {counts}, {one.status}")
     for suite, start, end in found.gaps:
         _say(f"Gap: {suite} has nothing from {start} to {end}".replace(" 00:00:00", ""))
+    if not feed.input.time_zone and any(
+        start.hour and start == end for _, start, end in found.gaps
+    ):
+        print("A gap of one hour may be the clocks going forward. Set input.timeZone to tell.")
     for path in found.ignored:
         _say(f"{path}: ignored")
     if not found.deliveries:

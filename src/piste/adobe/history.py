@@ -1,0 +1,127 @@
+"""What a feed's records say about a delivery: whether to load it, and what it then replaces.
+
+A record's marks name the files, settings and tables that its delivery was loaded with.
+"""
+
+import hashlib
+import posixpath
+import re
+from functools import cached_property
+from math import inf
+
+from piste.adobe.discovery import Delivery, mark_of
+from piste.adobe.feed import Feed
+from piste.adobe.source import Plan
+from piste.adobe.store import Record, Store
+from piste.errors import PisteError
+from piste.storage import Folder
+
+_FILE_MARK = re.compile(r"(.+) \d+ \d+")
+_SOURCE = "source: "
+
+
+class History:
+    def __init__(
+        self,
+        store: Store,
+        feed: Feed,
+        source: Folder,
+        copies: Folder | None,
+        deliveries: list[Delivery],
+        strays: list[str],
+    ) -> None:
+        self._lake, self._feed, self._source = store.lake, feed, f"{_SOURCE}{source.address}/"
+        self._conditions = {_settings_mark(feed), store.mark}
+        if copies and feed.outputs.raw:
+            self._conditions.add(f"copied to {copies.address}, unpack={feed.outputs.raw.unpack}")
+        self.records = {record.delivery: record for record in store.records()}
+        """As they were when the run began."""
+        self._present = {entry.name for one in deliveries for entry in one.data + one.lookups}
+        self._present.update(map(posixpath.basename, strays))
+        self._unclaimed: dict[str, Record] = {}
+        """By a file's name and by its mark, the records that no delivery is named after."""
+        for name in self.records.keys() - {store.delivery_id(one.name) for one in deliveries}:
+            record = self.records[name]
+            self._unclaimed |= dict.fromkeys([*_file_names(record), *record.marks], record)
+
+    def marks(self, plan: Plan) -> list[str]:
+        return sorted({self._source, *self._conditions, *plan.marks, *plan.delivery.marks})
+
+    def is_unchanged(self, delivery: Delivery, marks: list[str], earlier: Record) -> bool:
+        # A subset is enough: files that are being tidied away are not a smaller delivery.
+        if not earlier.loaded_at or not {*self._conditions, *marks} <= set(earlier.marks):
+            return False
+        if delivery.label and delivery.date != earlier.file_date:
+            return False
+        return not self._feed.outputs.events or (
+            earlier.events
+            and (not earlier.event_dates or self._events_created <= earlier.loaded_at.timestamp())
+        )
+
+    def awaited(self, plan: Plan, earlier: Record | None) -> list[str]:
+        """Without a manifest, only the earlier sending can show that this one is not whole."""
+        if plan.awaited or plan.manifest or not earlier:
+            return plan.awaited
+        before = _file_names(earlier)
+        kept = [entry.name for entry in plan.data if mark_of(entry) in earlier.marks]
+        if len(kept) == len(plan.data):
+            gone = sorted(before - {entry.name for entry in plan.data + plan.lookups})
+            return [f"{name}, as at the last load (or touch the other files)" for name in gone]
+        if any(entry.name in before and entry.name not in kept for entry in plan.data):
+            cure = "delete it if this sending has none, or touch it if it still counts"
+            return [f"a new {name} (other parts were sent again: {cure})" for name in kept]
+        return []
+
+    def check_same_feed(self, record: Record, earlier: Record | None) -> None:
+        """Feeds of one suite name their deliveries alike, and without configs have one name."""
+        if "name" in self._feed.model_fields_set or not (earlier and earlier.hits):
+            return
+        before = next((mark for mark in earlier.marks if mark.startswith(_SOURCE)), self._source)
+        shorter, longer = sorted([before, self._source], key=len)
+        if not longer.startswith(shorter) and record.columns != earlier.columns:
+            raise PisteError(
+                f"It was loaded from {before.removeprefix(_SOURCE)} with other columns, so "
+                "this looks like another feed. Give it its own --table or, to replace those hits, "
+                "a --config file that sets name = default."
+            )
+
+    def formers(self, delivery: Delivery) -> list[str]:
+        """The names that its files were loaded under, before the date settings changed."""
+        # A loose hit_data.tsv has the same name in every delivery.
+        keys = (
+            entry.name if delivery.label and delivery.label in entry.name else mark_of(entry)
+            for entry in delivery.data
+        )
+        found = {old.delivery: old for key in keys if (old := self._unclaimed.get(key))}
+        for name, old in found.items():
+            if gone := sorted(_file_names(old) - self._present):
+                raise PisteError(
+                    f"Its files were loaded as {name}, along with {', '.join(gone)}. Load them "
+                    "all together, or go back to the earlier input.date."
+                )
+        return sorted(found)
+
+    @cached_property
+    def _events_created(self) -> float:
+        """Epoch seconds. A table that is newer than a load was deleted since."""
+        if "events" not in self._lake.names():
+            return inf
+        return float(self._lake.table("events").log.delta.metadata().created_time or 0) / 1000
+
+
+def _file_names(record: Record) -> set[str]:
+    """Of its data and lookups."""
+    names = (match[1] for match in map(_FILE_MARK.fullmatch, record.marks) if match)
+    return {name for name in names if not name.endswith(".txt")}
+
+
+def _settings_mark(feed: Feed) -> str:
+    parsing = (
+        feed.schema_.columns,
+        feed.input.event_pattern,
+        feed.input.encoding,
+        feed.input.time_zone,
+        feed.input.lookups.load,
+        feed.input.date.shift_days,
+    )
+    return f"settings {hashlib.sha256(repr(parsing).encode()).hexdigest()[:16]}"

@@ -1,7 +1,7 @@
 """What every backend of the Stream protocol must do.
 
-To add one, name it in `BACKENDS` and write a fixture of that name whose `stream()` gives the
-settings block of a new stream. The standard streams store nothing, and have their own tests.
+Each needs a fixture of its name in conftest.py, whose `stream()` gives the settings block of a new
+stream. The standard streams store nothing, and have their own tests.
 """
 
 import time
@@ -17,10 +17,12 @@ from piste.streams.endpoint import endpoints
 from support.brokers import new_name, open_stream, take
 from support.pipeline import wait_until
 
-BACKENDS = ["embedded", "kafka", "kinesis", "nsq"]
+BACKENDS = [name for name in endpoints() if name != "stdio"]
 PLENTY = 1 << 20
 
-with_positions = pytest.mark.parametrize("connect", ["embedded", "kafka", "kinesis"], indirect=True)
+with_positions = pytest.mark.parametrize(
+    "connect", [name for name in BACKENDS if name != "nsq"], indirect=True
+)
 
 
 @pytest.fixture
@@ -38,10 +40,6 @@ def connect(request, tmp_path):
 @pytest.fixture
 def group():
     return new_name()
-
-
-def test_every_backend_is_held_to_the_contract():
-    assert set(endpoints()) == {*BACKENDS, "stdio"}
 
 
 def test_records_arrive_byte_for_byte(connect, group):

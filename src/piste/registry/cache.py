@@ -28,12 +28,20 @@ class Answers:
         trusted = written_at < self._seen_at and monotonic() < self._seen_at + TRUST_SECONDS
         return self._bodies.get(question) if trusted else None
 
-    def keep(self, question: Question, body: bytes, generation: int, asked_at: float) -> None:
-        """`asked_at` is from before `generation` was read, and `body` from after."""
+    def __contains__(self, question: Question) -> bool:
+        """Whether it has an answer, trusted or not."""
+        return question in self._bodies
+
+    def confirm(self, generation: int, asked_at: float) -> None:
+        """`asked_at` is from before `generation` was read."""
         if generation != self._generation or self._size > _MAX_BYTES:
             self._bodies.clear()
             self._size = 0
         self._generation, self._seen_at = generation, asked_at
+
+    def keep(self, question: Question, body: bytes, generation: int, asked_at: float) -> None:
+        """`body` is from after `generation` was read."""
+        self.confirm(generation, asked_at)
         if question not in self._bodies:
             self._bodies[question] = body
             self._size += len(body) + len(question[0]) + _ENTRY_OVERHEAD_BYTES

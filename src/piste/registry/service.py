@@ -17,7 +17,7 @@ from piste import serving
 from piste.errors import TransientError
 from piste.registry.api import auth, meta
 from piste.registry.api.openapi import ROUTES
-from piste.registry.cache import Answers
+from piste.registry.cache import Answers, Question
 from piste.registry.database import Database, generation
 from piste.registry.replies import RefusedError, Reply, message
 from piste.registry.routing import PREFIX, Call, Route
@@ -43,6 +43,7 @@ class Registry:
         self._database = Database(settings.database, data)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._answers = Answers()
+        self._check: asyncio.Task[None] | None = None
         self._headers = {
             "Access-Control-Allow-Origin": "*",
             "Content-Type": "application/json",
@@ -104,12 +105,28 @@ class Registry:
                 )
             )
 
+        if route.cached and (kept := await self._confirmed((target, key))):
+            return Reply(200, kept)
         if route.cached:
             asked_at = time.monotonic()
             seen, reply = await self._in_thread(lambda: (self._generation(), run()))
             self._answers.keep((target, key), reply.body, seen, asked_at)
             return reply
         return await self._in_thread(run)
+
+    async def _confirmed(self, question: Question) -> bytes | None:
+        """The kept answer, if nothing has changed. All who wait share one look at the database."""
+
+        async def check() -> None:
+            asked_at = time.monotonic()
+            self._answers.confirm(await self._in_thread(self._generation), asked_at)
+
+        if question not in self._answers:
+            return None
+        if not self._check or self._check.done():
+            self._check = asyncio.create_task(check())
+        await asyncio.shield(self._check)
+        return self._answers.get(question, self._database.written_at)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))

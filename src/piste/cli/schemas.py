@@ -4,15 +4,12 @@ import re
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from piste.cli.options import DEFAULT_DATA
 from piste.errors import PisteError, suggestion
-
-if TYPE_CHECKING:
-    from piste.registry.client import Client
 
 _LOCAL_REGISTRY = "http://127.0.0.1:8081"
 
@@ -76,12 +73,13 @@ def push(
 ) -> None:
     """Publish a folder's schemas in version order. Safe to repeat."""
     from piste.registry import transfer
+    from piste.registry.client import Client
     from piste.registry.transfer import Result
 
     if (found := _key(url, key, data)) is None:
         raise PisteError("Publishing needs a key. Give it after the URL, or in IGLU_API_KEY.")
     counts = Counter[Result]()
-    for outcome in transfer.push(folder, _client(url, found), public=public, force=force):
+    for outcome in transfer.push(folder, Client(url, found), public=public, force=force):
         counts[outcome.result] += 1
         if outcome.result is not Result.UNCHANGED:
             print(f"{outcome.result} {outcome.subject}", *outcome.reasons, sep="\n  ")
@@ -95,9 +93,10 @@ def pull(
 ) -> None:
     """Write a registry's schemas into a folder, with a note of which are public."""
     from piste.registry import transfer
+    from piste.registry.client import Client
 
     found = _key(url, key, data)
-    count, partly_public = transfer.pull(folder, _client(url, found))
+    count, partly_public = transfer.pull(folder, Client(url, found))
     for name in partly_public:
         print(
             f"{name} has both public versions and others, so push will make them all private. "
@@ -148,9 +147,3 @@ def _key(url: str, given: str | None, data: Path) -> str | None:
     # The key of `piste up` must never be sent to another machine.
     local = re.fullmatch(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/.*)?", url)
     return read_super_key(data) if local else None
-
-
-def _client(url: str, key: str | None) -> "Client":
-    from piste.registry.client import Client
-
-    return Client(url, key)

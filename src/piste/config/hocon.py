@@ -13,7 +13,7 @@ from pyhocon import ConfigFactory, config_parser
 from pyhocon.config_tree import ConfigList, ConfigQuotedString, ConfigValues
 from pyparsing import FollowedBy, Keyword, ParseFatalException, ParserElement, Regex
 
-from piste.config import WRONG_QUOTES, Fraction
+from piste.config.files import WRONG_QUOTES, Fraction
 
 _END_OF_VALUE = r"[ \t]*($|[,}\]#\r\n]|//)"
 _NUMBER = r"[+-]?\d*\.?\d+([eE][+-]?\d+)?"

@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Protocol
 
 import urllib3
 
+from piste import disk
 from piste.config import read_json
 from piste.errors import PisteError
 from piste.iglu.builtin import SCHEMAS
@@ -166,10 +166,7 @@ class Public:
             self._absent.add(key)
         else:
             with suppress(OSError):  # A full disk only costs the cache.
-                file.parent.mkdir(parents=True, exist_ok=True)
-                with NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-                    json.dump(schema, draft)
-                Path(draft.name).replace(file)
+                disk.write(file, json.dumps(schema))
         return schema
 
     def holds_vendor(self, vendor: str) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from piste import config
 from piste.errors import PisteError
 from piste.runtime.options import UpSettings
+from support.docs import blocks
 
 
 def read(tmp_path, text):
@@ -24,8 +25,9 @@ def test_durations(tmp_path, spelling):
     assert settings.streams.retention == timedelta(minutes=90)
 
 
-def test_units_beyond_days(tmp_path):
-    assert read(tmp_path, "streams.retention = 2 weeks").streams.retention == timedelta(days=14)
+def test_the_example_in_the_docs(tmp_path):
+    cookie = read(tmp_path, *blocks("docs/config.md", "hocon")).collector.cookie
+    assert (cookie.name, cookie.expiration) == ("007", timedelta(days=14))
 
 
 @pytest.mark.parametrize("text", ["007", "7", "1.50", "1e5", "10m", "1d-id", "true north", "it's"])

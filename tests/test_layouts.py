@@ -17,7 +17,7 @@ from piste.config import Document
 from piste.errors import PisteError
 from piste.runtime import arguments, reference
 from piste.runtime.layouts import read_collector, read_enrich, read_loader
-from support.docs import ROOT
+from support.docs import ROOT, blocks, shell
 
 R93_COLLECTOR = """
 collector {
@@ -343,8 +343,12 @@ def test_every_setting_is_explained():
     assert [row for row in reference.page().splitlines() if row.endswith("|  |")] == []
 
 
-def test_the_settings_reference_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == reference.page(), f"Run: {reference.COMMAND}"
+def test_the_settings_reference_is_current(tmp_path):
+    (tmp_path / "docs").mkdir()
+    shell(*blocks("CONTRIBUTING.md", "sh"), tmp_path, Path(sys.executable).parent)
+
+    fresh, kept = ((root / "docs/settings.md").read_text() for root in (tmp_path, ROOT))
+    assert kept == fresh, f"Run: {reference.COMMAND}"
 
 
 @pytest.mark.parametrize("read", [read_enrich, read_loader])

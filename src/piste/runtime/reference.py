@@ -19,7 +19,7 @@ _INTRODUCTION = f"""\
 
 # Settings
 
-Settings are [HOCON](running.md#settings). The file of `piste up` has a block for each of the
+Settings are [HOCON](config.md). The file of `piste up` has a block for each of the
 first sections. `piste collect`, `piste enrich` and `piste load` each read their own block, with or
 without its wrapper, and the keys of their [streams](#a-stream-of-any-type).
 [Deployment](deployment.md) shows where those go.

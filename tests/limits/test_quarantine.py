@@ -6,6 +6,8 @@ from base64 import b64decode
 import pytest
 
 from piste.enrich.quarantine import Quarantine
+from piste.model import payload as thrift
+from support.events import record
 
 RESTARTED = """
 import os, re, sys
@@ -52,3 +54,12 @@ def test_a_death_now_and_then_blames_no_record_and_costs_no_speed(tmp_path):
         assert [*Quarantine(enrich, tmp_path).enrich([b"a", b"b"])] == [(True, b"a"), (True, b"b")]
 
     assert batches == [[b"a", b"b"]] * 10
+
+
+def test_a_quarantined_request_keeps_no_credentials(tmp_path):
+    request = record(path="/i", headers=["Authorization: Bearer secret", "Accept: */*"])
+    for _ in range(5):
+        first = next(Quarantine(lambda _: [(True, b"")], tmp_path).enrich([request]))
+
+    kept = thrift.decode(b64decode(json.loads(first[1])["data"]["payload"]))
+    assert kept.headers == ["Accept: */*"]

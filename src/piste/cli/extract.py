@@ -115,24 +115,33 @@ def import_(
     resolver: ResolverFile = None,
     offline: Offline = False,
     spark: Master = None,
+    mask: Annotated[
+        bool | None, typer.Option(help="Apply the lake's masks, or take the events as they are.")
+    ] = None,
+    enrichments: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Enrich's folder, if it runs stand-alone.")
+    ] = None,
 ) -> None:
     """Load enriched TSV into the events table, each event once. Safe to stop and run again."""
     from piste.cli.progress import reading
     from piste.extract import archive, files
     from piste.lake import location
     from piste.runtime.options import Options, UpSettings
+    from piste.runtime.privacy import mask_for_import
 
     sources = files.find(paths, avoid=data)
     folders = tuple(schemas or ())
     options = Options(data, UpSettings.read(config), folders, resolver, offline=offline)
     target, iglu = location.Lake.of(data, lake), options.resolver()
+    if (masking := mask_for_import(target, mask=mask, enrichments=enrichments)) and spark:
+        raise PisteError("Spark cannot apply masks. Leave out --spark, or give --no-mask.")
     with cluster_at(spark) as cluster, reading(files.total_size(sources)) as progress:
         if cluster:
             from piste.spark.archive import load
 
             summary = load(sources, target, iglu, cluster, progress)
         else:
-            summary = archive.load(sources, target, iglu, progress)
+            summary = archive.load(sources, target, iglu, progress, masking)
     print(
         f"New events: {summary.new}. Already there: {summary.duplicates}. "
         f"Damaged lines, now in failures: {summary.damaged}."

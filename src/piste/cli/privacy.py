@@ -87,6 +87,8 @@ def _lines(found: "Erasure", verb: str, with_devices: bool) -> Iterator[str]:
     counts |= {f"records of the {name} stream": count for name, count in found.records.items()}
     if found.shared_failures:
         counts["failures' parts, leaving other people's events"] = found.shared_failures
+    if found.mentions:
+        counts["mentions in other people's events, which are blanked"] = found.mentions
     yield from (f"  {count:>9,}  {what}" for what, count in counts.items())
     if found.anonymous_events:
         fate = "They are included." if with_devices else "They go only with --with-devices."

@@ -17,16 +17,17 @@ from pathlib import Path
 
 from piste.enrich.failure import record_row
 from piste.enrich.pipeline import Outcome
+from piste.enrich.request import record_without_credentials
 from piste.model.bad_row import FailureType, masking_stage
 
 log = logging.getLogger(__name__)
 
 STALL_SECONDS = 30.0
 """Of CPU, so that waiting for a service does not count."""
+REASON = "enrich crashed, ran out of memory or stalled each time that it tried this request"
 
 _DEATHS = 2
 _OUTCOMES_PER_TIMER = 64
-_REASON = "enrich crashed, ran out of memory or stalled each time that it tried this request"
 
 
 class Quarantine:
@@ -36,7 +37,10 @@ class Quarantine:
         folder: Path,
         masks: Collection[str] = (),
         stall_seconds: float = STALL_SECONDS,
+        *,
+        keeps_credentials: bool = False,
     ) -> None:
+        self._keeps_credentials = keeps_credentials
         self._enrich, self._folder, self._stall_seconds = enrich, folder, stall_seconds
         self._stage = masking_stage(masks)
         # Named at random, because processes may share the folder.
@@ -61,9 +65,12 @@ class Quarantine:
                 yield from self._within_time([record])
                 _forget(tries)
             else:
-                log.warning("A request is now a generic_error failure: %s.", _REASON)
-                failure = {"errors": [_REASON]}
-                yield False, record_row(FailureType.GENERIC, failure, record, self._stage)
+                log.warning("A request is now a generic_error failure: %s.", REASON)
+                kept = record if self._keeps_credentials else record_without_credentials(record)
+                yield (
+                    False,
+                    record_row(FailureType.GENERIC, {"errors": [REASON]}, kept, self._stage),
+                )
                 self._deaths += tries  # Kept until the batch is over, as it may hold another.
 
     def _within_time(self, records: Sequence[bytes]) -> Iterator[Outcome]:

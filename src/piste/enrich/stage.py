@@ -21,7 +21,12 @@ def run(
     enricher: Enricher, raw: Stream, enriched: Stream, bad: Stream, data: Path, stop: Event
 ) -> None:
     """Enrich until `stop` is set and `raw` is drained."""
-    quarantine = Quarantine(enricher.enrich, data / "quarantine", enricher.masks)
+    quarantine = Quarantine(
+        enricher.enrich,
+        data / "quarantine",
+        enricher.masks,
+        keeps_credentials=enricher.runs_scripts,
+    )
 
     def handle(batch: Batch) -> None:
         outputs: dict[bool, list[bytes]] = {True: [], False: []}

@@ -1,7 +1,7 @@
 """`piste import`: feeds archives to the loader, which drops the events that it has already."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -32,7 +32,11 @@ class Summary:
 
 
 def load(
-    files: Iterable[Source], lake: Lake, resolver: Resolver, progress: blocks.Progress | None = None
+    files: Iterable[Source],
+    lake: Lake,
+    resolver: Resolver,
+    progress: blocks.Progress | None = None,
+    mask: Callable[[bytes], bytes] | None = None,
 ) -> Summary:
     """Each commit stands alone, so stopping loses nothing."""
     with closing(Loader(lake, resolver, window=None)) as loader, beside_a_job(lake):
@@ -40,6 +44,8 @@ def load(
         for parcel in parcels.pack(blocks.read(files, progress), COMMIT_BYTES):
             job.warn(parcel.findings)
             job.set_aside(parcel.damages)
+            if mask:
+                parcel.events = [*map(mask, parcel.events)]
             if parcel.events:
                 refused = sum(parcel.among(erased).to_pylist()) if erased else 0
                 job.count(len(parcel.events), loader.load_events(parcel.events), refused)

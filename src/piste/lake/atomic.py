@@ -68,7 +68,7 @@ class Lines:
         if self._columns is None:
             self._split(lines)
         for name in REQUIRED:
-            if (column := self.typed(name, defaultdict(dict))).null_count:
+            if (column := _datable(self.typed(name, defaultdict(dict)))).null_count:
                 texts, missing = self.text(name), pc.indices_nonzero(column.is_null()).to_pylist()
                 self._set_aside({row: _unusable(name, texts[row].as_py()) for row in missing})
 
@@ -166,6 +166,13 @@ def invalid_value(name: str, value: str, message: str) -> Json:
 def unreadable(message: str) -> Json:
     error = {"type": "UnhandledRowDecodingError", "message": message}
     return {"type": "RowDecodingError", "errors": [error]}
+
+
+def _datable(column: pa.Array) -> pa.Array:
+    """Null for a time in the year 0, which no partition can be named after."""
+    if column.type != casts.INSTANT:
+        return column
+    return pc.if_else(pc.greater(pc.year(column.cast(pa.timestamp("us"))), 0), column, None)
 
 
 def _unusable(name: str, value: str) -> Json:

@@ -1,13 +1,14 @@
 """Removes the days of a table that are older than its retention."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from piste.errors import PisteError
-from piste.lake.rewrite import rewrite
-from piste.lake.table import File, Table
+from piste.lake.rewrite import counter_by_source, rewrite
+from piste.lake.table import Table
 from piste.model import clock
 
 EXPIRED = "expired"
@@ -28,12 +29,6 @@ def expire(table: Table, retention: timedelta) -> int:
         table,
         [day],
         lambda rows: pc.less(rows[day], oldest),
-        counter=_counter,
+        counter=partial(counter_by_source, EXPIRED),
         among=lambda file: (file[f"partition.{day}"] or oldest) < oldest,
     )
-
-
-def _counter(file: File) -> str:
-    """Events that came by no stream are counted apart, so that the pipeline's accounts add up."""
-    source = file.get("partition.source", "tracker")
-    return EXPIRED if source == "tracker" else f"{EXPIRED}.{source}"

@@ -68,6 +68,12 @@ def with_edited_rows(rows: pa.Table, matched: Mask, edit: Callable[[Json], Json]
     return pa.concat_tables([without(rows, matched), pa.Table.from_pylist(edited, rows.schema)])
 
 
+def counter_by_source(name: str, file: File) -> str:
+    """Events that came by no stream are counted apart, so that the pipeline's accounts add up."""
+    source = file.get("partition.source", "tracker")
+    return name if source == "tracker" else f"{name}.{source}"
+
+
 def rewrite(
     table: Table,
     columns: Sequence[str],

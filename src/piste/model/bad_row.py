@@ -28,6 +28,10 @@ _LONGEST = {
     "refererUri": 8192,
 }
 _UUID = re.compile(UUID_PATTERN)
+# A header as a string of JSON, or in Thrift, where a control character follows each.
+_CREDENTIALS = re.compile(
+    r'(?i)(?<=")(proxy-)?authorization:(?:[^"\\]|\\.)*+|(proxy-)?authorization:[^\x00-\x08\x0a-\x1f]*'
+)
 _MASKING = re.compile(r"piste-enrich \(masks ([\w ]+)\)")
 _LONGEST_MASKS = 480
 
@@ -79,7 +83,7 @@ def size_violation(stage: str, limit: int, size: int, expectation: str, excerpt:
         "actualSizeBytes": min(size, 1 << 30),  # The most that the row's schema allows.
         "expectation": expectation,
     }
-    return bad_row(FailureType.SIZE, stage, failure, excerpt)
+    return bad_row(FailureType.SIZE, stage, failure, _CREDENTIALS.sub("", excerpt))
 
 
 def bad_input(field: str, value: str | None, expectation: str) -> Json:

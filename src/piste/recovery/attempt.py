@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from piste.enrich.pipeline import Enricher
+from piste.enrich.quarantine import REASON
 from piste.enrich.request import Request
 from piste.lake import failures
 from piste.lake.atomic import Lines
@@ -42,6 +43,8 @@ class Access(NamedTuple):
     key: Key | None = None
     masks: frozenset[str] = frozenset()
     """The fields whose values a report must not show."""
+    tries_quarantined: bool = False
+    """Whether to try a request that ended enrich, and so may end the replay."""
 
 
 class Result(NamedTuple):
@@ -114,6 +117,8 @@ def attempt(
         try:
             one.unsealed = sealing.unsealed(one.failure.bad_row, access.key)
             one.before = original_of(bad_row := skim(one.unsealed))
+            if not access.tries_quarantined and _is_quarantined(bad_row):
+                raise NotReplayableError("it crashed or stalled enrich: choose it with --id")
             one.masked_then = masked_fields(bad_row)
             one.after = fixed(one.before, fix, quiet=bool(access.masks)) if fix else one.before
             if one.after.is_event:
@@ -132,6 +137,8 @@ def attempt(
     outcomes = enricher.enrich_events(event for _, event in events)
     for (one, _), outcome in zip(events, outcomes, strict=True):
         one.results = [Result(one.failure.failure_id, *outcome)] if outcome else []
+    if enricher.runs_scripts:
+        _skip_spoiled(attempts)
     return attempts
 
 
@@ -148,6 +155,18 @@ def foresee_retries(attempts: Sequence[Attempt], enricher: Enricher) -> None:
         lines = Lines([*enricher.as_if_valid(event for _, event in events)])
         for position, key in zip(lines.positions, lines.event_keys(), strict=True):
             events[position][0].retry_key = key
+
+
+def _is_quarantined(bad_row: Json) -> bool:
+    return _shape(bad_row) is None and bad_row["data"]["failure"].get("errors") == [REASON]
+
+
+def _skip_spoiled(attempts: Sequence[Attempt]) -> None:
+    """The loader would refuse such an event, and it must not hold back the others."""
+    passed = [(one, result.record) for one in attempts for result in one.results if result.passed]
+    for position in Lines([line for _, line in passed]).damaged:
+        one = passed[position][0]
+        one.results, one.skipped = [], "an enrichment left it no valid event_id or collector_tstamp"
 
 
 def _results_of_request(failure_id: str, record: bytes, enricher: Enricher) -> list[Result]:

@@ -5,7 +5,7 @@ finishes one that was cut off.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,16 +17,19 @@ from piste.lake import events, failures, rewrite, vacuum
 from piste.lake.adobe_views import ROLE
 from piste.lake.location import Lake
 from piste.lake.privacy import erasures, sealing
-from piste.lake.privacy.erasures import Erased, Forms
+from piste.lake.privacy.erasures import Erased, Forms, Id
 from piste.lake.privacy.gate import ERASED
 from piste.lake.privacy.guard import Guard
 from piste.lake.privacy.key import Key
+from piste.lake.privacy.mentions import Mentions
 from piste.lake.privacy.traces import Traces
-from piste.lake.table import File, Table
+from piste.lake.table import Table
 from piste.model.bad_row import Json
 from piste.streams import rewriting
 
-_ENRICH = "enrich"
+Named = tuple[Id, str]
+
+_ENRICH, _LOADER = "enrich", "loader"
 _BATCH_SECONDS = 120
 _STOPPED_SECONDS = 3
 
@@ -39,6 +42,8 @@ class Erasure:
     """By table."""
     shared_failures: int = 0
     """Failures that stay for other people's events, without the person's events and cookies."""
+    mentions: int = 0
+    """Other people's events and hits in which the ids are blanked."""
     records: dict[str, int] = field(default_factory=dict)
     """By embedded stream, those removed or edited."""
     devices: int = 0
@@ -51,33 +56,39 @@ class Erasure:
     """Where copies may remain."""
 
 
-def preview(lake: Lake, erased: Erased, key: Key | None) -> Erasure:
-    found, traces = Erasure(), Traces(erased)
+def preview(lake: Lake, erased: Erased, key: Key | None, ids: Collection[str]) -> Erasure:
+    found, mentions = Erasure(), Mentions(erased, ids)
+    traces = Traces(erased, mentions)
     for table in _tables(lake):
         name = _name(table)
         if name == failures.LAYOUT.name:
-            bad_rows = _Failures(traces, key)
-            columns, matches = ["bad_row"], bad_rows.are_theirs
-        else:
-            columns, matches = _id_columns(table), erased.among
-        groups = (rows for f in table.files() for rows in rewrite.row_groups(table, f, columns))
-        found.rows[name] = sum(pc.sum(matches(rows)).as_py() or 0 for rows in groups)
-        if name == failures.LAYOUT.name:
+            bad_rows = _Failures(traces, mentions, key)
+            found.rows[name] = _count(table, ["bad_row"], bad_rows.are_theirs)
             found.shared_failures = bad_rows.shared
+            continue
+        found.rows[name] = _count(table, _id_columns(table), erased.among)
+        if mentions:
+            columns = [*{*_id_columns(table), *mentions.columns(table.schema)}]
+            found.mentions += _count(table, columns, lambda r: mentions.among(erased.without(r)))
     for path in _streams(lake):
         found.records[path.stem] = rewriting.rewrite(path, traces.any_record, dry_run=True)
     return found
 
 
-def finish(lake: Lake, forms: Forms, *, is_running: bool) -> Erasure:
-    """Carry out every erasure that has been remembered and not finished."""
+def finish(lake: Lake, forms: Forms, ids: Collection[Named] = (), *, is_running: bool) -> Erasure:
+    """Carry out every erasure that has been remembered and not finished.
+
+    It is quicker if `ids` are all of theirs.
+    """
     done = Erasure()
     with lake.turn("erase"):
         if not (erased := replace(erasures.read(lake, unfinished=True), forms=forms)):
             return done
         for layout in (events.LAYOUT, failures.LAYOUT):
             erasures.advance(Table(lake, layout), erasures.NUMBER, erased.number)
-        traces = Traces(erased)
+        are_all = erased.digests <= {erased.digest(*one) for one in ids}
+        mentions = Mentions(erased, {value for _, value in ids} if are_all else None)
+        traces = Traces(erased, mentions)
         for path in _streams(lake):
             done.records[path.stem] = rewriting.rewrite(path, traces.any_record)
             # What enrich read before this has yet to reach the other streams.
@@ -87,24 +98,24 @@ def finish(lake: Lake, forms: Forms, *, is_running: bool) -> Erasure:
                 done.out_of_reach.append(
                     "A batch that enrich is working on, if any: erase again once it has moved on."
                 )
+            if is_running and mentions:  # The loader refuses their events, but not a mention.
+                rewriting.await_batch(path, _LOADER, seconds)
         # A replay or an Adobe load in progress holds files that it has not yet committed.
         with lake.turn("replay"), lake.turn("adobe"):
             shutil.rmtree(lake.data / "scratch" / "adobe", ignore_errors=True)
             for table in _tables(lake):
                 if table.layout.name == failures.LAYOUT.name:
-                    _erase_failures(table, traces, done)
+                    _erase_failures(table, _Failures(traces, mentions, Guard(table).key), done)
                 else:
-                    done.rows[_name(table)] = rewrite.rewrite(
-                        table, _id_columns(table), erased.among, counter=_counter
-                    )
+                    _erase_events(table, erased, mentions, done)
                 vacuum.delete_unreferenced(table)
         erasures.advance(Table(lake, erasures.LAYOUT), erasures.FINISHED, erased.number)
     return done
 
 
 class _Failures:
-    def __init__(self, traces: Traces, key: Key | None) -> None:
-        self._traces, self._key = traces, key
+    def __init__(self, traces: Traces, mentions: Mentions, key: Key | None) -> None:
+        self._traces, self._mentions, self._key = traces, mentions, key
         self.shared = 0
         self.has_unopened = False
 
@@ -119,6 +130,7 @@ class _Failures:
     def edit(self, row: Json) -> Json:
         kept = self._traces.bad_row(self._record(row["bad_row"]))
         new = row | failures.payload_columns(kept or b"")
+        new |= {name: self._mentions.json(row[name]) for name in ("path", "message")}
         was_sealed = row["bad_row"].startswith(failures.SEALED)
         return sealing.sealed(new, self._key) if was_sealed and self._key else new
 
@@ -136,14 +148,28 @@ class _Failures:
         return stored.encode()
 
 
-def _erase_failures(table: Table, traces: Traces, done: Erasure) -> None:
-    rows = _Failures(traces, Guard(table).key)
+def _erase_events(table: Table, erased: Erased, mentions: Mentions, done: Erasure) -> None:
+    counter = partial(rewrite.counter_by_source, ERASED)
+    done.rows[_name(table)] = rewrite.rewrite(
+        table, _id_columns(table), erased.among, counter=counter
+    )
+    if mentions:
+        columns = mentions.columns(table.schema)
+        done.mentions += rewrite.rewrite(table, columns, mentions.among, edit=mentions.blanked)
+
+
+def _erase_failures(table: Table, rows: _Failures, done: Erasure) -> None:
     done.rows[_name(table)] = rewrite.rewrite(table, ["bad_row"], rows.are_theirs, counter=ERASED)
     if rows.shared:
         edit = partial(rewrite.with_edited_rows, edit=rows.edit)
         done.shared_failures = rewrite.rewrite(table, ["bad_row"], rows.are_shared, edit=edit)
     if rows.has_unopened:
         done.out_of_reach.append("Failures sealed under a key that has been replaced.")
+
+
+def _count(table: Table, columns: list[str], matches: rewrite.Matcher) -> int:
+    groups = (rows for file in table.files() for rows in rewrite.row_groups(table, file, columns))
+    return sum(pc.sum(matches(rows)).as_py() or 0 for rows in groups)
 
 
 def holds_hits(table: Table) -> bool:
@@ -168,9 +194,3 @@ def _id_columns(table: Table) -> list[str]:
 
 def _name(table: Table) -> str:
     return table.layout.name.replace("/", ".")
-
-
-def _counter(file: File) -> str:
-    """Events that came by no stream are counted apart, so that the pipeline's accounts add up."""
-    source = file.get("partition.source", "tracker")
-    return ERASED if source == "tracker" else f"{ERASED}.{source}"

@@ -58,12 +58,7 @@ class Landing:
     def land(self, passed: Sequence[Passed]) -> int:
         """Takes events that `landed_origins` has just cleared. Returns how many were new."""
         lines = Lines([one.line for one in passed])
-        if lines.damaged:
-            position, damage = next(iter(lines.damaged.items()))
-            raise PisteError(
-                f"An enrichment spoiled the event of failure {passed[position].origin}: {damage}. "
-                "Correct the enrichment, and replay again."
-            )
+        assert not lines.damaged
         keys = lines.event_keys()
         known = self.landed_keys(keys)
         for position, one in enumerate(passed):

@@ -1,6 +1,7 @@
 """What a replay did, or in a dry run would do."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from piste.lake import failures
@@ -79,7 +80,9 @@ def _cause(*parts: str | None) -> str:
 
 
 def _public_cause(bad_row: Json) -> str:
-    return _cause(*sealing.cause_of(sealing.public(bad_row)))
+    with suppress(*failures.MISSHAPEN):
+        return _cause(*sealing.cause_of(sealing.public(bad_row)))
+    return "see bad_row"
 
 
 def _tally(counts: Counter[str], reason: str) -> None:

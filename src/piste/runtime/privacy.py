@@ -1,9 +1,9 @@
-"""`piste erase` and `piste key` as functions."""
+"""`piste erase` and `piste key` as functions, and the masks of `piste import`."""
 
 import fcntl
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,14 @@ from pathlib import Path
 from piste.enrich.enrichment import Enrichment
 from piste.enrich.maskers import forms as masked_forms
 from piste.enrich.maskers import load_maskers
+from piste.enrich.remask import masked
 from piste.errors import PisteError
 from piste.lake import failures
 from piste.lake.location import Lake
 from piste.lake.privacy import erasures, key
 from piste.lake.privacy.erasures import Erased, Forms, Id
 from piste.lake.privacy.guard import Guard
+from piste.lake.privacy.mentions import is_distinctive
 from piste.lake.table import Table
 from piste.recovery import erasure
 from piste.recovery.erasure import Erasure
@@ -27,6 +29,8 @@ from piste.runtime.options import Options
 __all__ = ["Erasure", "Person", "erase", "make_key"]
 
 PathLike = str | os.PathLike[str]
+
+_SAFE_TO_REPEAT = ("anon_ip",)
 
 
 def erase(
@@ -64,14 +68,17 @@ def erase(
     if dry_run:
         hashes = Erased(secrets.token_bytes(32))
         erased = Erased(hashes.secret, frozenset(hashes.digest(*one) for one in ids), forms=forms)
-        result = erasure.preview(location, erased, guard.key_if_any() if guard else None)
+        unsealing = guard.key_if_any() if guard else None
+        result = erasure.preview(location, erased, unsealing, {value for _, value in ids})
     else:
         hashes = Erased(key.ensure_key(Table(location, failures.LAYOUT)).for_erasures)
         erasures.remember(location, {hashes.digest(*one) for one in ids})
-        result = erasure.finish(location, forms, is_running=_is_running(location.data))
+        result = erasure.finish(location, forms, ids, is_running=_is_running(location.data))
     result.devices, result.shared_devices = len(devices.own), devices.shared
     result.anonymous_events = devices.anonymous_events
     result.out_of_reach += _out_of_reach(location, knows_masks=noted is not None)
+    if not all(is_distinctive(value) for _, value in ids):
+        result.out_of_reach.append("A short id where someone else's event mentions it.")
     return result
 
 
@@ -79,6 +86,30 @@ def finish_erasures(options: Options) -> None:
     """Finish any that was cut off, beside a running pipeline."""
     forms = partial(_forms, load_maskers(options.enrichments))
     erasure.finish(Lake.of(options.data, options.lake), forms, is_running=True)
+
+
+def mask_for_import(
+    lake: Lake, *, mask: bool | None, enrichments: Path | None
+) -> Callable[[bytes], bytes] | None:
+    """What an archive's lines must go through, if anything. `mask` is the user's choice.
+
+    It never guesses: a value that is left clear is a leak, and one hashed twice matches nothing.
+    """
+    seals = "failures" in lake.names() and Guard(lake.table("failures")).seals
+    if mask is False or not (seals or mask or enrichments):
+        return None
+    noted = record.noted(lake.data, enrichments)
+    if not (maskers := load_maskers(noted.enrichments if noted else None)):
+        raise PisteError(
+            "The archive may need masking, and no mask is configured here. Give the enrich "
+            "stage's --enrichments folder, or --no-mask to import the events as they are."
+        )
+    if not mask and (hashing := [it.name for it in maskers if it.name not in _SAFE_TO_REPEAT]):
+        raise PisteError(
+            f"This lake's events go through {' and '.join(hashing)}. Give --mask if the archive "
+            "holds the real values, or --no-mask if the pipeline that wrote it has masked them."
+        )
+    return partial(masked, maskers)
 
 
 def make_key(

@@ -79,14 +79,14 @@ def replay(
     from_files = bad_files.chosen_rows(paths, choice, report)
     masks = frozenset() if reveal else enricher.masks
     if dry_run:
-        access = Access(None if paths else _key(location), masks)
+        access = Access(None if paths else _key(location), masks, bool(choice.ids))
         chosen = from_files if paths else batches(_connect(location), choice.condition())
         replaying.dry_run(chosen, enricher, function, access, report, on_progress)
         return report
 
     resolver = options.resolver()
     with Replay.open(location, enricher, resolver) as job, TemporaryDirectory() as scratch:
-        ids, job.access = Path(scratch, "ids"), job.access._replace(masks=masks)
+        ids, job.access = Path(scratch, "ids"), Access(job.access.key, masks, bool(choice.ids))
         if paths:
             with closing(Loader(location, resolver, window=None)) as loader:
                 bad_files.store(from_files, loader, ids)

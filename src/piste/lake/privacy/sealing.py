@@ -41,7 +41,8 @@ def sealed(columns: Json, key: Key) -> Json:
         bad_row = jsontext.decode(clear, deep=True)
         shown |= public(bad_row)
         hidden["message"] = cause_of(shown).message
-        hidden |= shown["data"]["payload"].get("enriched", {})
+        ids = shown["data"]["payload"].get("enriched", {})
+        hidden |= {name: value for name, value in ids.items() if isinstance(value, str)}
         hidden |= dict.fromkeys(masked_fields(bad_row) & {"app_id", "event_id"})
     return columns | hidden | {"bad_row": jsontext.encode(shown).decode()}
 

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, unquote
 
 from piste.lake.failures import MISSHAPEN
 from piste.lake.privacy.erasures import EVENT_COLUMNS, Erased, Id
+from piste.lake.privacy.mentions import Mentions
 from piste.model import jsontext
 from piste.model import payload as thrift
 from piste.model.bad_row import Json, fitted_request, whole_request
@@ -35,7 +36,9 @@ _FROM_THE_PAGE = ("cookie:", "referer:")
 
 
 class Traces:
-    def __init__(self, erased: Erased) -> None:
+    def __init__(self, erased: Erased, mentions: Mentions | None = None) -> None:
+        """With `mentions`, the ids are blanked in others' events too."""
+        self._mentioned = mentions or Mentions(erased, ())
         self._holds = lru_cache(maxsize=1 << 14)(erased.holds)
 
     def any_record(self, record: bytes) -> bytes | None:
@@ -43,7 +46,8 @@ class Traces:
         if record.startswith(b'{"schema"'):
             return self.bad_row(record)
         if b"\0" not in record and record.count(b"\t") >= len(FIELDS) - 1:
-            return None if self._owns_fields(record.decode(errors="replace")) else record
+            is_theirs = self._owns_fields(record.decode(errors="replace"))
+            return None if is_theirs else self._mentioned.record(record)
         return self.record(record)
 
     def record(self, record: bytes) -> bytes | None:
@@ -57,6 +61,7 @@ class Traces:
             "headers": payload.headers,
             "networkUserId": payload.network_user_id,
             "refererUri": payload.referer_uri,
+            "querystring": payload.querystring,
         }
         query = payload.querystring or ""
         after = self._request(
@@ -68,7 +73,7 @@ class Traces:
             return record
         payload.body = after["body"] and after["body"].encode(errors="surrogateescape")
         payload.headers, payload.referer_uri = after["headers"], after["refererUri"]
-        payload.network_user_id = after["networkUserId"]
+        payload.network_user_id, payload.querystring = after["networkUserId"], after["querystring"]
         return thrift.encode(payload)
 
     def bad_row(self, record: bytes) -> bytes | None:
@@ -81,7 +86,8 @@ class Traces:
                 return record
             for message in data["failure"].get("messages", ()):  # These may quote the whole body.
                 message.update({name: None for name in ("value", "json") if name in message})
-            return jsontext.encode(row | {"data": data | {"payload": kept}})
+            failure = self._mentioned.json(data["failure"])
+            return jsontext.encode(row | {"data": data | {"payload": kept, "failure": failure}})
         except MISSHAPEN:
             return None if self._in_text(record.decode(errors="replace")) else record
 
@@ -102,8 +108,10 @@ class Traces:
         if (kept := self._request(request, parameters)) is None:
             return None
         if kept == request:
-            return payload
-        return payload | {"raw": fitted_request(kept)} if "raw" in payload else fitted_request(kept)
+            return self._mentioned.json(payload)
+        if "raw" in payload:
+            return self._mentioned.json(payload | {"raw": fitted_request(kept)})
+        return fitted_request(kept)
 
     def _request(self, request: Json, query: Mapping[str, Any]) -> Json | None:
         """`request` is laid out as in a bad row."""
@@ -127,7 +135,7 @@ class Traces:
         for key in (name, "refererUri"):
             if request.get(key) and self._mentions(request[key], _DISTINCTIVE):
                 kept[key] = None
-        return kept
+        return dict(self._mentioned.json(kept))
 
     def _body(self, body: str, shared: Json, query: Mapping[str, Any]) -> str | None:
         with suppress(*MISSHAPEN):

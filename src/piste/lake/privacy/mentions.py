@@ -1,0 +1,149 @@
+"""Blanks an erased id where someone else's event holds it: in an entity, a URL or a cookie.
+
+Only ids that nothing equals by chance are followed, or erasing the user `42` or `checkout` would
+spoil everybody's data. A blank keeps its id's length and punctuation, so that it still fits the
+schema of an event that has yet to be enriched.
+"""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from piste.lake.privacy.erasures import Erased, Id
+
+_DISTINCTIVE = re.compile(r".+@.+\..+|\d{15,}|(?=.*\d)(?=.*\D).{12,}")
+# Percent-escaped too, as in a URL or a cookie.
+_SEPARATOR = re.compile(
+    r"""(?i)([\x00-\x20;,=&?#/"'\\<>()\[\]{}]|%(?:2[0236-9CF]|3[B-F]|5[B-D]|7[BD]))"""
+)
+_WORDS = [
+    re.compile(r".+"),
+    re.compile(r"(?<![\w.+%-])[\w.+%-]{1,192}(?:@|%40)[\w-]+(?:\.[\w-]+)+"),
+    re.compile(r"(?:(?<=%3[Aa])|(?<![\w%-]))[\w-]{12,}"),
+]
+_SHORTEST = len("a@b.cc")
+_OPENS_JSON = "e[wy]"  # How `{` starts in base64.
+_BASE64 = re.compile(rf"(?<![\w+/%-]){_OPENS_JSON}[\w+/%-]{{18,}}=*", re.ASCII)
+_DEEPEST_BASE64 = 3
+_MOST_CLUES = 200
+_KEPT_COLUMNS = ("event_id", "event_key", "replayed_from", "delivery")
+
+
+def is_distinctive(value: str) -> bool:
+    """An email address, 15 digits, or 12 characters of which some are digits."""
+    return _DISTINCTIVE.fullmatch(value) is not None
+
+
+class Mentions:
+    """Each method returns its argument if there was nothing to blank."""
+
+    def __init__(self, erased: Erased, ids: Collection[str] | None = None) -> None:
+        """Knowing all the `ids` in the clear saves hashing every word."""
+        self._erased = erased
+        self._word = lru_cache(maxsize=1 << 14)(self._blanked_word)
+        is_known = ids is not None and len(ids) <= _MOST_CLUES
+        self._clues = {*map(_clue, filter(is_distinctive, ids or ()))} if is_known else {""}
+
+    def __bool__(self) -> bool:
+        return bool(self._clues)
+
+    def text(self, text: str, depth: int = _DEEPEST_BASE64) -> str:
+        if len(text) < _SHORTEST or not self:
+            return text
+        new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), text) if depth else text
+        if any(map(new.lower().__contains__, self._clues)):
+            parts = _SEPARATOR.split(new)
+            new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
+        return text if new == text else new
+
+    def record(self, record: bytes, depth: int = _DEEPEST_BASE64) -> bytes:
+        text = record.decode(errors="surrogateescape")
+        new = self.text(text, depth)
+        return record if new is text else new.encode(errors="surrogateescape")
+
+    def json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            new: Any = {name: self.json(inner) for name, inner in value.items()}
+        else:
+            new = [*map(self.json, value)] if isinstance(value, list) else value
+        return value if new == value else new
+
+    def columns(self, schema: pa.Schema) -> list[str]:
+        """Those of a table in which to look."""
+        holding = (f for f in schema if f.type == pa.string() or pa.types.is_nested(f.type))
+        return [field.name for field in holding if field.name not in _KEPT_COLUMNS]
+
+    def among(self, rows: pa.Table) -> pa.Array:
+        """Which rows have one."""
+        columns = (rows[name].combine_chunks() for name in self.columns(rows.schema))
+        found = set().union(*map(self._positions, columns))
+        return pc.is_in(pa.arange(0, len(rows)), pa.array(found, pa.int64()))
+
+    def blanked(self, rows: pa.Table, matched: pa.ChunkedArray) -> pa.Table:
+        for name in self.columns(rows.schema) if pc.any(matched).as_py() else ():
+            column = self._blanked(pa.concat_arrays(rows[name].chunks))
+            rows = rows.set_column(rows.schema.get_field_index(name), rows.field(name), column)
+        return rows
+
+    def _positions(self, column: pa.Array) -> set[int]:
+        if column.null_count == len(column):
+            return set()
+        if pa.types.is_struct(column.type):
+            return set().union(*map(self._positions, column.flatten()))
+        if pa.types.is_list(column.type):
+            inner = pa.array(self._positions(column.flatten()), pa.int64())
+            return set(column.value_parent_indices().take(inner).to_pylist())
+        if column.type != pa.string():
+            return set()
+        distinct, clues = column.unique(), "|".join([*self._clues, rf"\b{_OPENS_JSON}\S{{18}}"])
+        likely = distinct.filter(pc.match_substring_regex(distinct, clues, ignore_case=True))
+        if not (found := [text for text in likely.to_pylist() if self.text(text) is not text]):
+            return set()
+        return set(pc.indices_nonzero(pc.is_in(column, pa.array(found))).to_pylist())
+
+    def _blanked(self, column: pa.Array) -> pa.Array:
+        if not self._positions(column):
+            return column
+        if pa.types.is_struct(column.type):
+            fields = [*map(self._blanked, column.flatten())]
+            return pa.StructArray.from_arrays(fields, type=column.type, mask=column.is_null())
+        if pa.types.is_list(column.type):
+            items = self._blanked(column.values)
+            return pa.ListArray.from_arrays(
+                column.offsets, items, column.type, mask=column.is_null()
+            )
+        return pa.array(map(self.json, column.to_pylist()), pa.string())
+
+    def _encoded(self, text: str, depth: int) -> str:
+        with suppress(ValueError):
+            old = urlsafe_b64decode(unquote(text) + "==")
+            if (new := self.record(old, depth)) is not old:
+                return urlsafe_b64encode(new).decode().rstrip("=")
+        return text
+
+    def _blanked_word(self, word: str) -> str:
+        for pattern in _WORDS:
+            word = pattern.sub(self._blank_if_erased, word)
+        return word
+
+    def _blank_if_erased(self, found: re.Match[str]) -> str:
+        value = unquote(found[0])
+        if not (is_distinctive(value) and any(self._erased.holds(kind, value) for kind in Id)):
+            return found[0]
+        digit = "1" if value.isdigit() else "0"  # No number in JSON starts with a zero.
+        return re.sub(r"(%[0-7].)|%..|\w", lambda part: part[1] or digit, found[0])
+
+
+def _clue(value: str) -> str:
+    """A part of an id that stands in every spelling of it."""
+    parts: list[str] = re.findall("[a-z0-9]+", value.lower().partition("@")[0])
+    return max(parts, key=len, default="")

@@ -1,0 +1,50 @@
+import pytest
+
+from piste.runtime.stages.enrich import build_enricher
+from support.carts import cart
+from support.commands import call_piste
+from support.enrichments import configure
+from support.events import get
+from support.people import ALICE, ALICES_IP, mask, pseudonym
+from support.traces import traces
+
+VALUES = "SELECT user_id, user_ipaddress, contexts_com_acme_cart_1[1].sku FROM events"
+MASKED = [(pseudonym(ALICE), "203.0.x.x", pseudonym(ALICE))]
+REQUEST = get(uid=ALICE, ip=ALICES_IP, co=cart(1, sku=ALICE))
+
+
+def archive(shop):
+    ((_, line),) = build_enricher(shop.options).enrich([REQUEST])
+    (file := shop.data.with_name("archive.tsv")).write_bytes(line + b"\n")
+    return file
+
+
+def run_import(shop, file, *options):
+    shop.start()
+    shop.send(get(dtm="soon"))  # The lake now knows that it is masked.
+    return call_piste(
+        "import", file, "--data", shop.data, "--schemas", shop.schemas, "--offline", *options
+    )
+
+
+@pytest.mark.parametrize("option", ["--mask", "--no-mask"])
+def test_with_pseudonyms_it_asks_and_then_matches_live_events(shop, option):
+    if option == "--no-mask":
+        mask(shop.enrichments)
+    file = archive(shop)
+    mask(shop.enrichments)
+
+    assert "Give --mask if the archive holds the real values" in run_import(shop, file).stderr
+    assert shop.sql("SELECT count(*) FROM events") == [(0,)]
+    assert run_import(shop, file, option).returncode == 0
+    assert traces(shop.data, ALICE, ALICES_IP) == set()
+    shop.send(REQUEST)
+    assert shop.sql(VALUES) == MASKED
+
+
+def test_addresses_are_masked_unasked(shop):
+    file = archive(shop)
+    configure(shop.enrichments, "anon_ip", anonOctets=2)
+    assert "Spark cannot apply masks" in run_import(shop, file, "--spark", "local").stderr
+    assert run_import(shop, file).returncode == 0
+    assert shop.sql(VALUES) == [(ALICE, "203.0.x.x", ALICE)]

@@ -1,0 +1,71 @@
+import json
+from base64 import urlsafe_b64encode
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+from piste.lake import vacuum
+from piste.lake.privacy.erasures import Erased, Id
+from piste.lake.privacy.mentions import Mentions
+from piste.runtime.privacy import Person, erase
+from support.carts import cart, to_number
+from support.events import get, post
+from support.people import ALICE, ALICES_BROWSER
+from support.traces import traces
+
+BLANK = "00000+0000@0000000.000"
+NOBODY = "00000000-0000-0000-0000-000000000000"
+IDS = (ALICE, ALICES_BROWSER, "auth0|5f7c8ec7c33c6c00", "109876543210987654321", "42", "checkout")
+ERASED = Erased(b"key", frozenset(Erased(b"key").digest(Id.USER, value) for value in IDS))
+
+
+@pytest.mark.parametrize("ids", [IDS, None])
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (f"Write to {ALICE}.", f"Write to {BLANK}."),
+        (f"mailto:{ALICE}", f"mailto:{BLANK}"),
+        (f"id=%22{quote(ALICE)}%22", f"id=%22{quote(BLANK)}%22"),
+        (f"_sp_id.1a2b={ALICES_BROWSER}.17.1", f"_sp_id.1a2b={NOBODY}.17.1"),
+        (f"device%3A{ALICES_BROWSER}", f"device%3A{NOBODY}"),
+        ("?sub=auth0%7C5f7c8ec7c33c6c00", "?sub=00000%7C0000000000000000"),
+        ('{"sub":109876543210987654321}', '{"sub":111111111111111111111}'),
+        (f"m{ALICE} {ALICE}.uk {ALICES_BROWSER}0", None),
+        ("/checkout?items=42", None),
+    ],
+)
+def test_only_whole_and_distinctive_ids_are_blanked(text, left, ids):
+    assert Mentions(ERASED, ids).text(text) == (left or text)
+
+
+def bobs(price, sku=ALICE):
+    cx = urlsafe_b64encode(cart(price, sku=sku, undeclared=sku).encode()).decode()
+    return {"uid": "bob", "cx": cx, "url": f"https://shop.example/?friend={quote(sku)}"}
+
+
+@pytest.mark.parametrize("is_cut_off", [False, True])
+def test_others_events_stay_without_the_id(shop, monkeypatch, is_cut_off):
+    shop.send(get(uid=ALICE), get(), get(**bobs(1, "ski")), get(**bobs(2)), post(bobs("3")))
+    with closing(shop.options.open_stream("raw")) as stream:
+        stream.append([get(**bobs(4)), post(bobs(5))])
+    keys = shop.sql("SELECT event_key FROM events WHERE user_id = 'bob' ORDER BY 1")
+    found = erase(Person(ALICE), shop.data, dry_run=True)
+    assert (found.mentions, found.shared_failures, found.records) == (1, 1, {"raw": 2})
+
+    if is_cut_off:  # Whoever finishes it has only the hashes.
+        with monkeypatch.context() as patch:
+            patch.setattr(vacuum, "delete_unreferenced", None)
+            patch.setattr(Mentions, "among", None)
+            with pytest.raises(TypeError):
+                erase(Person(ALICE), shop.data)
+    assert erase(Person("carol" if is_cut_off else ALICE), shop.data).mentions == 1
+
+    assert traces(shop.data, ALICE) == set()
+    assert shop.sql("SELECT event_key FROM events WHERE user_id = 'bob' ORDER BY 1") == keys
+    with closing(shop.options.open_stream("raw")) as stream:
+        shop.send(*stream.read("enrich", 0, 1 << 20).records)
+    assert shop.replay(fix=to_number).landed == 1
+    carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events WHERE user_id = 'bob'")
+    assert sorted(row[-2:] for row in carts) == [(1, "ski"), *((n, BLANK) for n in range(2, 6))]
+    assert "short id" not in json.dumps(found.out_of_reach)

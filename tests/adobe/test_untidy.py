@@ -132,7 +132,9 @@ def test_a_manifest_in_any_case():
     assert listed == ({"A.zip": ("A.zip", True, "ab", 1, None)}, 2)
 
 
-@pytest.mark.parametrize("header", ["a\r\n\r\nb\r\nc\r\n", "\n\ta, b,\n\tc,\n", "a\tb\nc"])
+@pytest.mark.parametrize(
+    "header", ["a\r\n\r\nb\r\nc\r\n", "\n\ta, b,\n\tc,\n", "a\tb\nc", "a;b;c", "a\tb\tc\n\t\t\n"]
+)
 def test_a_column_list_over_several_lines(header):
     assert text.column_names(header) == ["a", "b", "c"]
 
@@ -144,3 +146,30 @@ def test_crlf_rows_around_an_escaped_newline():
         "a": ["one\ntwo", "three"],
         "b": ["x", "y"],
     }
+
+
+@pytest.mark.parametrize("saved", [b"1\ta\r2\tb\r", b"\xef\xbb\xbf1\ta\r\n  \r\n2\tb\r\n\t\r\n"])
+def test_a_lookup_as_editors_save_it(saved):
+    assert text.lookup_rows(saved, "utf-8").to_pydict() == {
+        "id": ["1", "2"],
+        "name": ["a", "b"],
+        "extra": [[], []],
+    }
+
+
+@pytest.mark.parametrize("saved", [b"1,a\n2,b\n", b"1;a\n", b'"1"\t"a"\n'])
+def test_a_lookup_saved_as_csv_is_refused(saved):
+    with pytest.raises(PisteError, match="saved as CSV"):
+        text.lookup_rows(saved, "utf-8")
+
+
+def test_hits_in_utf_16_are_refused():
+    with pytest.raises(PisteError, match="UTF-16"):
+        text.Parser("ab", "utf-8").parse("x\ty\n".encode("utf-16"))
+
+
+def test_names_above_the_hits_are_not_a_hit(site):
+    content = "\t".join(CORE).upper().encode() + b"\n" + tsv(hits(3))
+    put(site.source, "shop_2018-08-01.zip", pack("zip", {"hit_data.tsv": content, **HEADER}))
+
+    assert site.load(outputs=NO_EVENTS)[0].hits == 3

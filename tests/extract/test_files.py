@@ -186,9 +186,11 @@ def test_the_whole_lines_of_a_cut_file_are_kept(archive, tmp_path):
         (PLAIN + line(125), "line 41: the file is cut short"),
         (PLAIN.decode().encode("utf-16"), "save it as UTF-8"),
         (b"PK\x03\x04", "zip archive"),
+        (PLAIN.replace(b"\n", b"\r"), "bare carriage return"),
+        (joined(HEADER, line(derived_contexts='"{""schema"":""x""}"')), "quoted like CSV"),
         (gzip.compress(bytes(blocks.MAX_LINE_BYTES + 1), 1), "no line break"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_what_cannot_be_read_is_named(archive, content, cause):
     with pytest.raises(PisteError, match=cause):

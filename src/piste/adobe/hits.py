@@ -49,15 +49,15 @@ class HitWriter:
     def add(self, content: IO[bytes], names: Sequence[str]) -> int:
         """Take one file's hits, and return how many there were."""
         parser = self._parsers.setdefault(tuple(names), text.Parser(names, self._encoding))
-        count = 0
+        blocks, count = text.without_header(text.blocks(content), names), 0
         try:
-            for rows in map_ahead(self._pool, parser.parse, text.blocks(content), 2 * THREADS + 1):
+            for rows in map_ahead(self._pool, parser.parse, blocks, 2 * THREADS + 1):
                 self._hold(rows)
                 count += len(rows)
         except text.WrongWidthError as wrong:
             raise PisteError(
                 f"hit {count + wrong.row} has {wrong.fields} fields, and there are {len(names)} "
-                "columns. Check the column list, or have the delivery sent again."
+                "columns. Check column_headers.tsv or schema.columns, or have it sent again."
             ) from None
         return count
 

@@ -34,7 +34,7 @@ def mismatch(found: str, listed: object) -> PisteError:
 
 def parse(text: str) -> Manifest:
     blocks: list[dict[str, str]] = [{}]
-    for line in text.removeprefix("\ufeff").splitlines():
+    for line in text.splitlines():
         key, _, value = map(str.strip, line.partition(":"))
         key = key.title().replace("Md5", "MD5")
         if key in ("Data-File", "Lookup-File"):

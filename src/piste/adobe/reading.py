@@ -3,13 +3,14 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from deltalake.transaction import AddAction
 
-from piste.adobe import manifest, text
+from piste.adobe import archive, manifest, text
 from piste.adobe.discovery import HEADERS
 from piste.adobe.feed import Feed
 from piste.adobe.hits import HitWriter
@@ -109,7 +110,8 @@ class _Reading:
                         "that, or take it out of the archive."
                     )
                 elif name.endswith(".tsv"):
-                    self._take_lookup(lookup_name(undated), content)
+                    with nullcontext() if name == entry.name else archive.blaming(name):
+                        self._take_lookup(lookup_name(undated), content)
                 else:
                     self.taken.notes.append(f"{name} in {entry.name} was left out.")
             for path in early:

@@ -17,18 +17,21 @@ BLOCK_BYTES = 4 << 20
 _LONGEST_HIT = 32 << 20
 _OWN_COLUMNS = ("suite", "delivery", "file_date")
 _BACKSLASH = re.compile(rb"\\(?:[\\\t\n]|\r\n)?")
+_NOT_A_LOOKUP = re.compile(r'"\d+"\t|"?\d+"?[,;][^\t]*\Z')
 _BACKSLASHES = bytes.maketrans(b"\xfe\xff", b"\\\\")
 _PIECE_BYTES = 4 << 10
 
 
 def decode(data: bytes, encoding: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise PisteError("it is UTF-16 text. Use the file as Adobe sent it, or save it as UTF-8.")
-    return _as_utf_8(data, encoding).decode()
+    """A header, manifest or lookup, with plain newlines however it was saved."""
+    text = _as_utf_8(data, encoding).decode().removeprefix("\ufeff")
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def _as_utf_8(data: bytes, encoding: str) -> bytes:
     """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise PisteError("it is UTF-16 text. Use the file as Adobe sent it, or save it as UTF-8.")
     text = data.decode(encoding, "surrogateescape").encode("utf-8", "surrogatepass")
     # Such a byte is now a surrogate, whose last byte is already that of its ISO-8859-1 letter.
     return text.replace(b"\xed\xb2", b"\xc2").replace(b"\xed\xb3", b"\xc3")
@@ -42,11 +45,11 @@ def safe_name(name: str) -> str:
 def column_names(header: str | Sequence[str]) -> list[str]:
     """Names that any warehouse takes, each different."""
     if isinstance(header, str):
-        header = header.strip("\ufeff\r\n ")
+        header = re.sub(r"(?m)^\s*\n|\n\s*\Z", "", header).strip("\ufeff\r\n ")  # Empty rows.
         if "\t" in re.sub(r"(^|[,\n])\s*", "", header):  # Other tabs only indent a list.
             header = re.split(r"\t|\s*\n\s*", header)
         else:
-            header = re.split(r"\s*[,\n]\s*", header.removesuffix(","))
+            header = re.split(r"\s*[,;\n]\s*", header.removesuffix(","))
     taken = dict.fromkeys(_OWN_COLUMNS)
     for position, given in enumerate(header, 1):
         name = stem = safe_name(given) or f"column_{position}"
@@ -71,6 +74,15 @@ def blocks(stream: IO[bytes], size: int = BLOCK_BYTES) -> Iterator[bytes]:
             raise PisteError("a row is over 32 MB long. Check that this is a data feed.")
     if rest:
         yield rest
+
+
+def without_header(blocks: Iterator[bytes], names: Sequence[str]) -> Iterator[bytes]:
+    """People put the columns' names above the hits, to open them in other tools."""
+    if first := next(blocks, b""):
+        line, _, rest = first.partition(b"\n")
+        is_header = column_names(line.decode(errors="replace")) == list(names) and line.strip()
+        yield from filter(None, [rest if is_header else first])
+    yield from blocks
 
 
 def _is_escaped(data: bytes, newline: int) -> bool:
@@ -176,12 +188,17 @@ def _text_bytes(column: pa.StringArray) -> int:
 
 def lookup_rows(block: bytes, encoding: str) -> pa.Table:
     """`id`, `name` and any `extra` fields. Unlike hits, rows may differ in width."""
-    text = decode(block, encoding).removeprefix("\ufeff").replace("\r\n", "\n")
+    text = decode(block, encoding)
+    if _NOT_A_LOOKUP.match(text):
+        raise PisteError(
+            "it was saved as CSV, with commas, semicolons or quoted ids. "
+            "Use Adobe's own file, or leave it out with input.lookups.load."
+        )
     hidden = {"\\\\": "\1", "\\\t": "\2", "\\\n": "\3"} if "\\" in text else {}
     for escape, stand_in in hidden.items():
         text = text.replace(escape, stand_in)
     lines = pc.split_pattern(pa.array([text], pa.string()), "\n").values
-    fields = pc.split_pattern(lines.filter(pc.binary_length(lines).cast(pa.bool_())), "\t")
+    fields = pc.split_pattern(lines.filter(pc.match_substring_regex(lines, r"\S")), "\t")
     values = fields.values
     for escape, stand_in in hidden.items():
         values = pc.replace_substring(values, stand_in, escape[1])

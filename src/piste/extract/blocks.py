@@ -116,8 +116,11 @@ def _pieces(file: Source, progress: Progress | None) -> Iterator[bytes]:
 def _local_pieces(file: Path) -> Iterator[bytes]:
     try:
         with nullcontext(sys.stdin.buffer) if file == STDIN else file.open("rb") as source:
-            while piece := source.read(_to_line_end(source)):
+            size = BLOCK_BYTES
+            while len(piece := source.read(size)) == size:
                 yield piece
+                size = _to_line_end(source)
+            yield piece
     except OSError as error:
         raise PisteError(f"Cannot read {file}: {error.strerror}. Check the file.") from error
 

@@ -30,8 +30,12 @@ _OTHER_FORMATS = {
     rb"\x89LZO": "LZO: convert it to plain lines first",
     rb"PAR1[\x00-\x1f]": "Parquet, not TSV: query it as it is",
     rb"\xff\xfe|\xfe\xff": "UTF-16: save it as UTF-8",
+    # One of the three JSON fields, in the first line or the one under a header.
+    rb'(.*+\n)?([^\t\n]*+\t){52}(([^\t\n]*+\t){6}|([^\t\n]*+\t){70})?"\{""': (
+        "quoted like CSV, as spreadsheets and pandas save it: write it again without quoting"
+    ),
 }
-HEAD_BYTES = 512
+HEAD_BYTES = 64 << 10
 _COMPRESSED_PIECE = 1 << 18
 
 

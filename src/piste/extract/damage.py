@@ -36,6 +36,8 @@ class Damage:
         if self.failure["type"] == "NotTSV":
             return "the line has no tabs, so it is not enriched TSV"
         if count := self.failure.get("fieldCount"):
+            if count > len(FIELDS) and b"\r" in self.text:
+                return "its lines end in a bare carriage return: save it with LF or CRLF"
             return f"the line has {count} fields, and an enriched event has 131, 125 or 108"
         (error,) = self.failure["errors"]
         if "key" not in error:

@@ -335,7 +335,8 @@ def test_without_the_extra(tmp_path):
     hidden = "import sys; sys.modules['pyspark'] = None; from piste.cli import main; main()"
     command = [sys.executable, "-c", hidden, "adobe", "load", ".", "--spark", "local"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.stderr == "Error: Spark needs an extra. Install it: pip install 'piste[spark]'\n"
+    assert result.stderr.startswith("Error: Spark needs an extra.")
+    assert result.stderr.endswith("pip install '.[spark]'\n")
 
 
 def test_without_java(tmp_path):

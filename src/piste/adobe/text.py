@@ -32,9 +32,13 @@ def _as_utf_8(data: bytes, encoding: str) -> bytes:
     """Adobe mixes ISO-8859-1 with UTF-8, even within one file."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise PisteError("it is UTF-16 text. Use the file as Adobe sent it, or save it as UTF-8.")
-    text = data.decode(encoding, "surrogateescape").encode("utf-8", "surrogatepass")
-    # Such a byte is now a surrogate, whose last byte is already that of its ISO-8859-1 letter.
-    return text.replace(b"\xed\xb2", b"\xc2").replace(b"\xed\xb3", b"\xc3")
+    text = data.decode(encoding, "surrogateescape")
+    while True:
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:
+            stray = text[error.start]  # U+DC00 and the byte.
+            text = text.replace(stray, chr(ord(stray) & 0xFF))
 
 
 def safe_name(name: str) -> str:

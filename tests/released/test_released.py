@@ -1,4 +1,4 @@
-"""A data folder as the first release left it when it was killed. `make.py` says what is in it."""
+"""Data folders as each release left them when it was killed. `make*.py` say what is in them."""
 
 import runpy
 import shutil
@@ -9,7 +9,10 @@ import piste
 from piste import adobe
 from piste.lake.location import Lake
 from piste.lake.upkeep import upkeep
+from piste.runtime.recovery import failures, replay
+from piste.runtime.status import status
 from support.adobe import deliver, hits, totals
+from support.people import pseudonym
 from support.pipeline import Pipeline
 
 HERE = Path(__file__).parent
@@ -37,13 +40,13 @@ def test_it_opens_whole_drains_compacts_and_still_drops_duplicates(tmp_path):
         assert "Restarting" not in pipeline.log.read_text()
         return pipeline.sql(CLICKS), pipeline.sql("SELECT user_id FROM failures ORDER BY ALL")
 
-    failures = [("100",), ("101",)]
-    assert run_with_retries(0) == ([(n, "buy") for n in range(11)], failures)
+    failed = [("100",), ("101",)]
+    assert run_with_retries(0) == ([(n, "buy") for n in range(11)], failed)
     upkeep(data)
     events = Lake.of(data).table("events")
     assert sum(file["partition.source"] == "tracker" for file in events.files()) == 1
     shutil.rmtree(data / "indexes")  # So that the merged file must know the keys.
-    assert run_with_retries(*range(12)) == ([(n, "buy") for n in range(12)], failures)
+    assert run_with_retries(*range(12)) == ([(n, "buy") for n in range(12)], failed)
 
     now = piste.connect(data).sql(EVENTS).fetchall()
     assert [row for row in now if row in stored] == stored
@@ -51,3 +54,30 @@ def test_it_opens_whole_drains_compacts_and_still_drops_duplicates(tmp_path):
     deliver(tmp_path / "feed", hits(5))  # The same delivery, sent again.
     adobe.load(tmp_path / "feed", data)
     assert piste.connect(data).sql("SELECT count(*) FROM adobe_hits").fetchall() == [(5,)]
+
+
+def test_the_second_releases_erasures_seals_and_notes_still_hold(tmp_path):
+    with tarfile.open(HERE / "second.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    data = tmp_path / "data"
+    for note in (data / "up.json", data / "lake.json"):
+        note.write_text(note.read_text().replace("/ROOT", str(tmp_path)))
+    stored = piste.connect(data).sql(EVENTS).fetchall()
+    assert len(stored) == 9
+
+    def mend(event):
+        event.self_describing["data"]["button"] = "mended"
+
+    assert failures(data, reveal=True).commonest[0].example.values == ["1"]
+    assert replay(data, fix=mend).landed == 1  # With the masks and schemas that were noted.
+    options = ("--enrichments", tmp_path / "enrichments", "--schemas", tmp_path / "registry")
+    with Pipeline(data, "--config", tmp_path / "settings", *options) as pipeline:
+        for number, button in ((0, "buy"), (3, "buy"), (100, 1)):
+            MAKE["send"](pipeline, number, button)
+        assert pipeline.stop() == 0
+
+    users = sorted((pseudonym(str(number)),) for number in {*range(10), 100, 101} - {3})
+    assert pipeline.sql("SELECT user_id FROM events ORDER BY 1") == users
+    assert [row for row in pipeline.sql(EVENTS) if row in stored] == stored
+    assert failures(data).failures == 0
+    assert status(data).accounts.problems == ()

@@ -1,65 +1,81 @@
-"""What remembered erasures and sealing cost the loader, and how fast an erasure reads."""
+"""`piste erase` of one device in a month of events, and what erasures cost the loader.
 
+The baseline rewrites the files that have the id in its own column. It looks for no mention in
+other columns, and leaves failures alone.
+"""
+
+import shutil
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Row
-from benchmarks.replay import _records
-from piste.demo.schemas import CUSTOMER, write_registry
+import piste
+from benchmarks import archives, month_of_events
+from benchmarks.harness import timed
+from benchmarks.replay import PISTE
+from benchmarks.table import Row, cost, speed
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
-from piste.runtime.child import relax_garbage_collection
 from piste.runtime.options import Options, UpSettings
 from piste.runtime.privacy import Person, erase
-from piste.runtime.stages.enrich import build_enricher
 
-_BATCH = 4_000
-_ERASED = 10_000
+SIZES = (5000, 100_000, 1_000_000)
+
+_ERASED, _BATCH, _BATCHES = 10_000, 4000, 5
+_DELETE = """
+import duckdb, sys
+files, theirs = f"'{sys.argv[1]}/lake/events/*/*/*.parquet'", f"domain_userid = '{sys.argv[2]}'"
+for (file,) in duckdb.sql(f"SELECT DISTINCT filename FROM {files} WHERE {theirs}").fetchall():
+    others = f"FROM '{file}' WHERE ({theirs}) IS NOT TRUE"
+    duckdb.sql(f"COPY ({others}) TO '{sys.argv[3]}/copy.parquet' (COMPRESSION zstd)")
+"""
 
 
 def run(quick: bool) -> Iterator[Row]:
-    relax_garbage_collection()
-    records = _records(2_000 if quick else 10_000)
+    yield from map(_erasure, SIZES[: 2 if quick else 3])
+    yield _loading()
+
+
+def _erasure(events: int) -> Row:
+    with TemporaryDirectory() as scratch:
+        data = shutil.copytree(month_of_events.folder(events), Path(scratch, "data"))
+        ((device,),) = piste.connect(data).sql("SELECT min(domain_userid) FROM events").fetchall()
+        by_hand = timed(sys.executable, "-c", _DELETE, data, device, scratch)
+        ours = timed(
+            *PISTE, "erase", "--data", data, "--domain-userid", device, "--yes", stderr=DEVNULL
+        )
+        assert (
+            not piste.connect(data).sql(f"FROM events WHERE domain_userid = '{device}'").fetchall()
+        )
+    ratio = cost(ours.seconds / by_hand.seconds, "a DuckDB delete by id alone")
+    return Row(
+        "`piste erase`", f"{events:,} events", f"{ours.seconds:.1f} s", (ratio,), ours.megabytes
+    )
+
+
+def _loading() -> Row:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        schemas = write_registry(folder / "registry")
-        options = Options(folder / "enrich", UpSettings(), (schemas,), offline=True)
-        options.make_data_folder()
-        lines = [line for good, line in build_enricher(options).enrich(records) if good]
-        (schemas / "schemas" / CUSTOMER.path).unlink()  # Every event has this entity.
-        bad = [row for _, row in islice(build_enricher(options).enrich(records), len(lines) // 4)]
-        write_registry(schemas)
-
-        for name in ("warm-up", "plain", f"{_ERASED:,} ids erased", "sealed"):
-            lake = Lake.of(folder / name)
-            with closing(Loader(lake, options.resolver(), None)) as loader:
-                if "erased" in name:
-                    erase(Person([f"gone-{number}" for number in range(_ERASED)]), lake.data)
-                if name == "sealed":
-                    loader.guard.start_sealing()
-                events, failures = (
-                    _rate(loader.load_events, lines),
-                    _rate(loader.load_failures, bad),
-                )
-            if name != "warm-up":
-                speeds = f"{events:,.0f} events or {failures:,.0f} failures a CPU-second"
-                yield f"Loader, {name}", speeds, ""
-
-        user = lines[0].split(b"\t")[15].decode()
-        started = time.process_time()
-        (no_masks := folder / "enrichments").mkdir()
-        done = erase(Person(domain_userid=user), folder / "sealed", enrichments=no_masks)
-        assert done.rows["events"]
-        title = f"Erasure among {len(lines):,} events and {len(bad):,} sealed failures"
-        yield title, f"{time.process_time() - started:.1f} CPU-seconds", ""
+        lines = [line[:-1] for line in archives.lines(archives.sample(folder), _BATCH * _BATCHES)]
+        resolver = Options(folder, UpSettings(), (folder,), offline=True).resolver()
+        with (
+            closing(Loader(Lake.of(folder / "plain"), resolver, None)) as plain,
+            closing(Loader(Lake.of(folder / "erased"), resolver, None)) as guarded,
+        ):
+            (folder / "erased/privacy.key").write_text(f"piste-key-1-{'0' * 64}")
+            erase(Person([f"gone-{number}" for number in range(_ERASED)]), folder / "erased")
+            batches = [lines[start : start + _BATCH] for start in range(0, len(lines), _BATCH)]
+            turns = [[_seconds(one, batch) for one in (plain, guarded)] for batch in batches]
+    usual, ours = map(min, zip(*turns, strict=True))
+    rate = f"{_BATCH / ours:,.0f} events a CPU-second"
+    return Row("Loader", f"{_ERASED:,} ids erased", rate, (speed(usual / ours, "one with none"),))
 
 
-def _rate(load: Callable[[Sequence[bytes]], int], records: list[bytes]) -> float:
+def _seconds(loader: Loader, lines: list[bytes]) -> float:
     started = time.process_time()
-    for start in range(0, len(records), _BATCH):
-        load(records[start : start + _BATCH])
-    return len(records) / (time.process_time() - started)
+    assert loader.load_events(lines) == len(lines)
+    return time.process_time() - started

@@ -1,85 +1,105 @@
-"""`piste replay` against the live path: enrich and the loader, on the same events."""
+"""`piste failures` and `piste replay`, start-up included, after every event has failed.
 
-import time
+A replay is set beside the live path: one process that enriches and loads the same requests. That
+has no streams between its stages, which flatters it.
+"""
+
+import pickle
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Row
+import piste
+from benchmarks import workloads
+from benchmarks.harness import timed
+from benchmarks.table import Row, cost, speed
 from piste.demo.schemas import CUSTOMER, write_registry
-from piste.demo.traffic import PATH, Traffic
+
+PISTE = (sys.executable, "-m", "piste")
+
+_LIVE = """
+import pathlib, pickle, sys
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
-from piste.model import clock
-from piste.model import payload as thrift
-from piste.runtime import record, recovery
-from piste.runtime.child import relax_garbage_collection
+from piste.runtime import child, record
 from piste.runtime.options import Options, UpSettings
 from piste.runtime.stages.enrich import build_enricher
 
-_REQUESTS_A_BATCH = 500
+data, schemas, requests = map(pathlib.Path, sys.argv[1:])
+options = Options(data, UpSettings(), (schemas,), offline=True)
+record.write(options, None, None)
+enricher, window = build_enricher(options), options.settings.loader.duplicate_window
+loader = Loader(Lake.of(data), options.resolver(), window)
+records = pickle.loads(requests.read_bytes())
+child.relax_garbage_collection()
+for start in range(0, len(records), 1000):
+    outcomes = list(enricher.enrich(records[start : start + 1000]))
+    loader.load_events([line for good, line in outcomes if good])
+    loader.load_failures([line for good, line in outcomes if not good])
+"""
 _FIX = """
 def fix(event):
     for customer in event.data("customer"):
-        customer["pastOrders"] += 1
+        customer["pastOrders"] *= 2
+"""
+_GROUP = """
+import duckdb, sys
+print(duckdb.sql(f'''SELECT failure_type, schema, path, message, app_id, count(*),
+    min(collector_tstamp), max(collector_tstamp), max(failure_id)
+    FROM '{sys.argv[1]}/lake/failures/*=*/*.parquet' WHERE resolved_at IS NULL GROUP BY ALL'''))
 """
 
 
 def run(quick: bool) -> Iterator[Row]:
-    relax_garbage_collection()
-    records = _records(4_000 if quick else 15_000)
+    rows = [_rows(events) for events in (10, 10_000, 100_000)[: 2 if quick else 3]]
+    for same_work in zip(*rows, strict=True):
+        yield from same_work
+
+
+def _rows(events: int) -> tuple[Row, Row]:
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (fix := folder / "fix.py").write_text(_FIX)
-        schemas = write_registry(folder / "registry")
-        _live(folder / "warm", schemas, records[:1])  # Or the live path alone would pay to start.
-        started = time.process_time()
-        events = _live(folder / "live", schemas, records)
-        live = events / (time.process_time() - started)
-        yield "Live: enrich and load", f"{live:,.0f} events a CPU-second", ""
+        live, plain, fixed, fix, requests = (
+            Path(scratch, name) for name in ("live", "plain", "fixed", "fix.py", "requests")
+        )
+        records = map(workloads.record, workloads.requests(workloads.USUAL, events))
+        requests.write_bytes(pickle.dumps([*records]))
+        fix.write_text(_FIX)
+        schemas = write_registry(Path(scratch, "registry"))
+        baseline = timed(sys.executable, "-c", _LIVE, live, schemas, requests)
 
         (schemas / "schemas" / CUSTOMER.path).unlink()  # Every event has this entity.
-        for name in ("plain", "fixed"):
-            _live(folder / name, schemas, records)
+        timed(sys.executable, "-c", _LIVE, plain, schemas, requests)
+        shutil.copytree(plain, fixed)
         write_registry(schemas)
-        for name, title, file in (("plain", "as they are", None), ("fixed", "with a fix", fix)):
-            started = time.process_time()
-            report = recovery.replay(folder / name, fix=file)
-            speed = report.chosen / (time.process_time() - started)
-            assert report.landed > 0.95 * events
-            figure = f"{speed:,.0f} events a CPU-second, {speed / live:.2f}x live"
-            yield f"Replay of {report.chosen:,} failures, {title}", figure, "0.5x live"
+        listing = timed(*PISTE, "failures", "--data", plain)
+        by_hand = timed(sys.executable, "-c", _GROUP, plain)
+        replays = [
+            timed(*PISTE, "replay", "--data", plain),
+            timed(*PISTE, "replay", "--data", fixed, "--fix", fix),
+        ]
+        assert _count(plain) == _count(fixed) == _count(live) > 0
+
+    given, ratio = f"{events:,} failures", listing.seconds / by_hand.seconds
+    plainly, with_fix = (baseline.cpu_seconds / one.cpu_seconds for one in replays)
+    return (
+        Row(
+            "`piste failures`",
+            given,
+            f"{listing.seconds:.2f} s",
+            (cost(ratio, "DuckDB"),),
+            listing.megabytes,
+        ),
+        Row(
+            "`piste replay`; with a fix",
+            given,
+            "; ".join(f"{one.cpu_seconds:.1f} CPU-s" for one in replays),
+            (speed(plainly, "live events", 0.5), speed(with_fix, "them", 0.5)),
+            max(one.megabytes for one in replays),
+        ),
+    )
 
 
-def _records(count: int) -> list[bytes]:
-    return [
-        thrift.encode(
-            thrift.Payload(
-                ip_address="192.0.2.1",
-                timestamp=clock.now(),
-                collector="benchmark",
-                user_agent=post.headers["User-Agent"],
-                path=PATH,
-                body=post.body,
-                headers=[*map(": ".join, post.headers.items())],
-                schema=thrift.SCHEMA,
-            )
-        )
-        for post in islice(Traffic(seed=9).posts(), count)
-    ]
-
-
-def _live(data: Path, schemas: Path, records: list[bytes]) -> int:
-    """Without the streams between the stages, which flatters the live path."""
-    options, events = Options(data, UpSettings(), (schemas,), offline=True), 0
-    record.write(options, None, None)
-    enricher, window = build_enricher(options), options.settings.loader.duplicate_window
-    with closing(Loader(Lake.of(data), options.resolver(), window)) as loader:
-        for start in range(0, len(records), _REQUESTS_A_BATCH):
-            outcomes = list(enricher.enrich(records[start : start + _REQUESTS_A_BATCH]))
-            loader.load_events([line for good, line in outcomes if good])
-            loader.load_failures([line for good, line in outcomes if not good])
-            events += len(outcomes)
-    return events
+def _count(data: Path) -> int:
+    return piste.connect(data).sql("SELECT count(*) FROM events").fetchall()[0][0]

@@ -1,15 +1,17 @@
-"""Many small commits with upkeep on: the cost of a commit, memory, and a one-day query.
+"""`piste backup`, `piste upkeep`, and a table after many small commits with upkeep on.
 
-Commits follow each other at once, so a round of upkeep comes after every 30, as it does at one
-commit a second. Rounds are not in the commit time: in a loader they have a thread of their own.
+Those commits follow each other at once, so a round of upkeep comes after every 30, as it does at
+one commit a second. Rounds are not in the commit time: in a loader they have a thread of their own.
 The last commits take turns with a new table's first, so that a busy machine slows both alike.
-Every commit is real, so a full run takes minutes.
 """
 
+import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -21,14 +23,18 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 import piste
-from benchmarks.harness import Row
+from benchmarks import month_of_events
+from benchmarks.harness import timed
+from benchmarks.privacy import SIZES
+from benchmarks.replay import PISTE
+from benchmarks.table import Row, cost
 from piste.iglu.resolver import Resolver
 from piste.lake import events, sql
 from piste.lake.atomic import Lines
 from piste.lake.location import Lake
 from piste.lake.once import OnceOnly
 from piste.lake.placement import Versions
-from piste.lake.table import Table
+from piste.lake.table import Table, removal
 from piste.lake.upkeep import Upkeep
 from piste.model import clock
 from piste.model.event import FIELDS
@@ -39,10 +45,16 @@ YOUNG = 200
 QUERY = """SELECT page_urlpath, count(*), count(DISTINCT domain_userid) FROM events
     WHERE collector_date = '2024-03-10' GROUP BY ALL ORDER BY ALL"""
 
+_EVENTS_A_FILE = 500
+_COMPACT = """
+import deltalake, sys
+deltalake.DeltaTable(f"{sys.argv[1]}/lake/events").optimize.compact()
+"""
+
 
 class _Loader:
     def __init__(self, folder: Path) -> None:
-        self.lake, self.tending, self._commits = Lake.of(folder), 0.0, 0
+        self.lake, self._commits = Lake.of(folder), 0
         self._writer = OnceOnly(Table(self.lake, events.LAYOUT), "event_key", timedelta(days=7))
         self._upkeep = Upkeep(self.lake)
 
@@ -54,13 +66,51 @@ class _Loader:
         return seconds
 
     def tend(self) -> None:
-        started = time.process_time()
         assert not self._upkeep.round()
-        self.tending += time.process_time() - started
 
 
 def run(quick: bool) -> Iterator[Row]:
-    commits = 2 * YOUNG if quick else 10_000
+    yield from map(_backup, SIZES[: 2 if quick else 3])
+    yield from map(_merge, (8, 50, 500)[: 2 if quick else 3])
+    yield from _aged(1000 if quick else 10_000)
+
+
+def _backup(events: int) -> Row:
+    data = month_of_events.folder(events)
+    with TemporaryDirectory() as scratch:
+        script = 'cp -r "$0" "$1" && find "$1" -exec sync {} +'
+        copy = timed("sh", "-c", script, data, f"{scratch}/copy")
+        ours = timed(*PISTE, "backup", f"{scratch}/backup", "--data", data)
+    ratio = cost(ours.seconds / copy.seconds, "`cp` and `sync`")
+    return Row(
+        "`piste backup`", f"{events:,} events", f"{ours.seconds:.2f} s", (ratio,), ours.megabytes
+    )
+
+
+def _merge(files: int) -> Row:
+    with TemporaryDirectory() as scratch:
+        data = shutil.copytree(month_of_events.folder(SIZES[1]), Path(scratch, "data"))
+        table = Lake.of(data).table("events")
+        days = table.files()
+        rows = pa.concat_tables(
+            table.read(day).drop_columns(table.layout.partitions) for day in days
+        )
+        place = {"source": "tracker", "collector_date": "2024-03-10"}
+        starts = (n * _EVENTS_A_FILE % (len(rows) - _EVENTS_A_FILE) for n in range(files))
+        small = [table.write_file(rows.slice(start, _EVENTS_A_FILE), place) for start in starts]
+        table.commit([*map(removal, days), *small], table.next_stamp())
+        theirs = timed(sys.executable, "-c", _COMPACT, shutil.copytree(data, f"{scratch}/copy"))
+        ours = timed(*PISTE, "upkeep", "--data", data)
+        assert len(Lake.of(data).table("events").files()) < files / 4
+    ratios = (
+        cost(ours.cpu_seconds / theirs.cpu_seconds, "deltalake's compaction", what="CPU"),
+        cost(ours.megabytes / theirs.megabytes, "it", what="memory"),
+    )
+    given = f"{files} files of {_EVENTS_A_FILE} events"
+    return Row("`piste upkeep`", given, f"{ours.cpu_seconds:.1f} CPU-s", ratios, ours.megabytes)
+
+
+def _aged(commits: int) -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         old, young = _Loader(Path(scratch, "old")), _Loader(Path(scratch, "young"))
         late, early, memory = [], [], []
@@ -72,32 +122,39 @@ def run(quick: bool) -> Iterator[Row]:
                 early.append(young.commit(*batch))
 
         # Whole cycles of 100 commits, since a commit's cost grows from one checkpoint to the next.
-        for what, first, last, unit, scale in (
-            ("Median commit time", early, late, "ms", 1e3),
-            ("Memory", memory[:YOUNG], memory, "MB", 1e-6),
-        ):
-            start, end = median(first[-100:]) * scale, median(last[-100:]) * scale
-            figure = f"{end / start:.2f}x ({start:.0f} {unit}, then {end:.0f} {unit})"
-            yield f"{what} after {commits:,} commits", figure, "1.2x"
-        yield "Upkeep's CPU time for each commit", f"{1e3 * old.tending / commits:.0f} ms", ""
+        first, last, small, large = (
+            median(all[-100:]) for all in (early, late, memory[:YOUNG], memory)
+        )
+        given = f"After {commits:,} commits"
+        ratios = (
+            cost(last / first, "a new table", 1.2, "CPU"),
+            cost(large / small, "it", 1.2, "memory"),
+        )
+        yield Row("A commit", given, f"{1e3 * last:.0f} ms", ratios, large / 1e6)
 
         fresh, file = sql.open_duckdb(), sql.text(f"{scratch}/fresh.parquet")
         piste.connect(old.lake).execute(f"COPY events TO {file} (COMPRESSION zstd)")
         fresh.execute(f"CREATE VIEW events AS FROM {file}")
-        yield _query("that is being loaded", old.lake, fresh)
+        loading = _query(old.lake, fresh)
         with patch.object(clock, "now", return_value=clock.now() + 2 * 3_600_000):
             old.tend()
-        yield _query("that is over", old.lake, fresh)
+        over = _query(old.lake, fresh)
+    yield Row(
+        "Query of a day being loaded; once over",
+        given,
+        f"{1e3 * loading[0]:.0f} ms; {1e3 * over[0]:.0f} ms",
+        (
+            cost(truediv(*loading), "fresh Parquet", 1.5, "CPU"),
+            cost(truediv(*over), "it", 1.5, "CPU"),
+        ),
+    )
 
 
-def _query(which: str, lake: Lake, fresh: DuckDBPyConnection) -> Row:
+def _query(lake: Lake, fresh: DuckDBPyConnection) -> tuple[float, ...]:
     both = piste.connect(lake), fresh
     assert both[0].execute(QUERY).fetchall() == fresh.execute(QUERY).fetchall()
     turns = [[_timed(lambda db=db: db.execute(QUERY).fetchall()) for db in both] for _ in range(15)]
-    ours, theirs = map(median, zip(*turns, strict=True))
-    files = len(lake.table("events").files())
-    figure = f"{ours / theirs:.2f}x ({1e3 * ours:.0f} ms over {files} files, {1e3 * theirs:.0f} ms)"
-    return f"A query of a day {which}, against one fresh Parquet file", figure, "1.5x"
+    return tuple(map(median, zip(*turns, strict=True)))
 
 
 def _timed(action: Callable[[], object]) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from isal import igzip
 
-from benchmarks.enrich import new_enricher, record
+from benchmarks.workloads import new_enricher, record
 from piste.demo.traffic import Traffic
 from piste.model.event import FIELDS
 

@@ -1,38 +1,30 @@
-"""Enrich's CPU time and memory, and its time beside only decoding with the standard library."""
+"""Enrich and the loader on each workload, by CPU time and without their streams."""
 
 import base64
 import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.enrich_worker import write_batches
-from benchmarks.harness import Row
-from piste.demo.schemas import write_registry
-from piste.demo.traffic import PATH, Post, Traffic
-from piste.enrich.configure import DEFAULTS, load_enrichments
-from piste.enrich.pipeline import Enricher
-from piste.iglu.settings import SchemaSettings, build_resolver
-from piste.model import clock
-from piste.model import payload as thrift
-from piste.model.payload import Payload
+from benchmarks.stage_worker import Measured, write_batches
+from benchmarks.table import Row, cost
+from benchmarks.workloads import USUAL, WORKLOADS, record, requests, write_schemas
+from piste.demo.traffic import Post
 from piste.model.schema_key import snowplow_uri
-from piste.runtime.child import relax_garbage_collection
 
-_BATCH = 500
+_EVENTS = 40_000
 
 _PAGE_ID = {
     "field": "contexts",
     "schemaCriterion": snowplow_uri("web_page", "1-*-*"),
     "jsonPath": "$.id",
 }
-_LOCAL: dict[str, dict[str, object]] = {name: {} for name in DEFAULTS} | {
+_LOCAL: dict[str, dict[str, object]] = {
     "anon_ip": {"anonOctets": 2},
     "cookie_extractor_config": {"cookies": ["sp"]},
     "cross_navigation_config": {},
@@ -51,39 +43,59 @@ _SCRIPT = {"script": base64.b64encode(_CODE).decode()}
 
 
 def run(quick: bool) -> Iterator[Row]:
-    relax_garbage_collection()
-    for what, most_events in (("POSTs of 1 to 10", 10), ("POSTs of one event", 1)):
-        with TemporaryDirectory() as folder:
-            ours, floor = _microseconds(Path(folder), most_events, 30_000 if quick else 150_000)
-        figure = f"{ours / floor:.1f}x the decoding ({ours:.1f} and {floor:.1f} µs an event)"
-        yield f"Enrich, default enrichments, {what}", figure, "5x or less"
-    yield from _by_enrichments(20_000 if quick else 100_000)
+    sizes = (400, _EVENTS, 10 * _EVENTS)[: 2 if quick else 3]
+    inputs = [(USUAL, size) for size in sizes]
+    inputs += [(workload, _EVENTS) for workload in WORKLOADS if workload != USUAL]
+    loads = []
+    for workload, events in inputs:
+        given = f"{workload}, {events:,} events" if workload == USUAL else workload
+        with _stored(requests(workload, events)) as folder:
+            enriched = _measure("enrich", folder)
+            assert enriched.good > 0.4 * events, enriched
+            yield _row("Enrich", given, enriched, at_most=5)
+            if workload in ("POSTs of one", "POSTs of 100", "GETs"):
+                continue  # How events were sent makes no difference to the loader.
+            loaded = _measure("load", folder)
+            assert (loaded.good, loaded.bad) == (enriched.good, enriched.bad)
+            loads.append(_row("Load", given, loaded))
+
+    with _stored(map(_located, requests(USUAL, _EVENTS))) as folder:
+        write_every_enrichment(folder / "enrichments")
+        enriched = _measure("enrich", folder)
+        assert enriched.good > 0.9 * _EVENTS, enriched
+        everything = "Every local enrichment" if _databases() else "All but ip_lookups"
+        yield _row("Enrich", everything, enriched)
+    yield from loads
 
 
-def _by_enrichments(events: int) -> Iterator[Row]:
-    """The same payloads through a new process for each set of enrichments."""
-    local = _LOCAL | _databases()
-    everything = "all local enrichments" if "ip_lookups" in local else "all local but ip_lookups"
-    sets = {
-        "no enrichments": {},
-        "default enrichments": {name: {} for name in DEFAULTS},
-        f"{everything}, without a script": local,
-        everything: local | {"javascript_script_config": _SCRIPT},
-    }
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_registry(folder)
-        posts = islice(Traffic(seed=3).posts(10), events // 5)
-        write_batches(folder, (record(_located(post)) for post in posts))
-        for what, configs in sets.items():
-            documents = [
-                {"schema": snowplow_uri(name, "1-0-0"), "data": {"enabled": True, "parameters": it}}
-                for name, it in configs.items()
-            ]
-            command = [sys.executable, "-m", "benchmarks.enrich_worker", folder]
-            output = subprocess.check_output(command, input=json.dumps(documents), text=True)
-            rate, megabytes = json.loads(output)
-            yield f"Enrich, {what}", f"{rate:,.0f} events a CPU-second, {megabytes:.0f} MB", ""
+def write_every_enrichment(folder: Path) -> Path:
+    """Those that call no service. The defaults need no file."""
+    folder.mkdir()
+    for name, it in (_LOCAL | _databases() | {"javascript_script_config": _SCRIPT}).items():
+        document = {
+            "schema": snowplow_uri(name, "1-0-0"),
+            "data": {"enabled": True, "parameters": it},
+        }
+        (folder / f"{name}.json").write_text(json.dumps(document))
+    return folder
+
+
+@contextmanager
+def _stored(posts: Iterator[Post]) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        write_batches(write_schemas(Path(folder)), map(record, posts))
+        yield Path(folder)
+
+
+def _measure(stage: str, folder: Path) -> Measured:
+    command = [sys.executable, "-m", "benchmarks.stage_worker", stage, folder]
+    return Measured(*json.loads(subprocess.check_output(command)))
+
+
+def _row(work: str, given: str, it: Measured, at_most: float | None = None) -> Row:
+    rate = f"{(it.good + it.bad) / it.cpu_seconds:,.0f} events a CPU-second"
+    ratio = cost(it.cpu_seconds / it.decoding_seconds, "decoding", at_most)
+    return Row(work, given, rate, (ratio,), it.megabytes)
 
 
 def _databases() -> dict[str, dict[str, object]]:
@@ -105,52 +117,3 @@ def _located(post: Post) -> Post:
     visitor = sha256(post.headers["Cookie"].encode()).digest()[:6].hex(":", 2)
     post.headers["X-Forwarded-For"] = f"2001:480::{visitor}"
     return post
-
-
-def record(post: Post) -> bytes:
-    """The request as the collector would store it."""
-    headers = post.headers
-    payload = Payload(
-        ip_address=headers["X-Forwarded-For"],
-        timestamp=clock.now(),
-        encoding="UTF-8",
-        collector="benchmark",
-        user_agent=headers["User-Agent"],
-        referer_uri=headers["Referer"],
-        path=PATH,
-        body=post.body,
-        headers=[*map(": ".join, headers.items())],
-        content_type=headers["Content-Type"].lower(),
-        hostname="collector.example.com",
-        network_user_id=headers["Cookie"].removeprefix("sp="),
-        schema=thrift.SCHEMA,
-    )
-    return thrift.encode(payload)
-
-
-def new_enricher(folder: Path) -> Enricher:
-    settings = SchemaSettings(folder, (write_registry(folder),), offline=True)
-    return Enricher(build_resolver(settings), load_enrichments(None, DEFAULTS))
-
-
-def _microseconds(folder: Path, most_events: int, wanted: int) -> tuple[float, float]:
-    """From cold caches, and with no event twice. The two sides take turns, batch by batch."""
-    enricher, posts = new_enricher(folder), Traffic(seed=3).posts(most_events)
-    ours = floor = events = 0.0
-    while events < wanted:
-        batch = list(islice(posts, _BATCH))
-        records, bodies = [*map(record, batch)], [post.body for post in batch]
-        start = time.process_time()
-        events += len(list(enricher.enrich(records)))
-        middle = time.process_time()
-        _decode(bodies)
-        ours, floor = ours + middle - start, floor + time.process_time() - middle
-    return ours / events * 1e6, floor / events * 1e6
-
-
-def _decode(bodies: list[bytes]) -> None:
-    for body in bodies:
-        for event in json.loads(body)["data"]:
-            for name in ("cx", "ue_px"):
-                if name in event:
-                    json.loads(base64.urlsafe_b64decode(event[name] + "=="))

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from deltalake.transaction import AddAction
 
 import piste
-from benchmarks.enrich import new_enricher, record
+from benchmarks.workloads import new_enricher, record
 from piste.demo.schemas import write_registry
 from piste.demo.traffic import SmallShop
 from piste.iglu.settings import SchemaSettings, build_resolver

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import pybase64
 
-from benchmarks.enrich import record
 from benchmarks.harness import Peak, cpu_seconds, raw_request, requests_per_second
 from benchmarks.table import Row, speed
+from benchmarks.workloads import record
 from piste.demo.schemas import write_registry
 from piste.demo.traffic import PATH, Post, Traffic
 from piste.enrich.configure import DEFAULTS

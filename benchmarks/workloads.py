@@ -12,7 +12,10 @@ from urllib.parse import urlencode
 
 from piste.demo.schemas import CUSTOMER, write_registry
 from piste.demo.traffic import PATH, Parameters, Post, Traffic
+from piste.enrich.configure import DEFAULTS, load_enrichments
+from piste.enrich.pipeline import Enricher
 from piste.iglu import described
+from piste.iglu.settings import SchemaSettings, build_resolver
 from piste.model import clock
 from piste.model import payload as thrift
 from piste.model.payload import Payload
@@ -73,6 +76,11 @@ def write_schemas(root: Path) -> Path:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(schema))
     return write_registry(root)
+
+
+def new_enricher(folder: Path) -> Enricher:
+    settings = SchemaSettings(folder, (write_schemas(folder),), offline=True)
+    return Enricher(build_resolver(settings), load_enrichments(None, DEFAULTS))
 
 
 def requests(workload: str, events: int, seed: int = 3) -> Iterator[Post]:

@@ -77,7 +77,7 @@ class Rig(ExitStack):
             *("env", f"FAULT_CONTROLS={self.controls}", "PISTE_LOG_FORMAT=json", sys.executable),
             *("-P", Path(__file__).with_name("wired.py"), "up", "--data", self.data),
             *("--port", self._port, "--admin-port", 0, "--config", self.folder / "piste.conf"),
-            *("--offline", "--resolver", self.folder / "resolver.json"),
+            *("--workers", 2, "--offline", "--resolver", self.folder / "resolver.json"),
         ]
         # Named so that its log is not on the disk that fills.
         self.pipeline = Pipeline(self.log.with_suffix(""), command=command)

@@ -68,7 +68,8 @@ class Pipeline:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def stages(self):
-        return [child for child in self.descendants() if "spawn_main" in " ".join(child.cmdline())]
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)

@@ -12,6 +12,16 @@ from piste.cli.options import DEFAULT_DATA, LOOPBACK, Data, Lake, Offline, Resol
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The collector's port.")]
 AdminPort = Annotated[int, typer.Option(min=0, max=65535, help="The admin port, on loopback only.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=64,
+        metavar="N",
+        show_default="half the cores, at most 4",
+        help="How many processes enrich, and the loader too, may use while behind.",
+    ),
+]
 
 
 def up(
@@ -28,15 +38,18 @@ def up(
     ] = None,
     offline: Offline = False,
     feeds: FeedPlaces = None,
+    workers: Workers = None,
 ) -> None:
     """Run the collector, enrich, the loader and the console until interrupted."""
     from piste.console import gate
     from piste.console.messages import Site
     from piste.runtime import supervisor
     from piste.runtime.options import Options, UpSettings
+    from piste.workers import usual_count
 
     settings, folders = UpSettings.read(config), tuple(schemas or ())
-    options = Options(data, settings, folders, resolver, enrichments, offline, lake)
+    workers = workers or usual_count()
+    options = Options(data, settings, folders, resolver, enrichments, offline, lake, workers)
     console = partial(gate.for_pipeline, Site(options, feed_places=tuple(feeds or ())))
     announce = partial(_announce, data=data, lake=lake)
     supervisor.run(options, host, port, admin_port, announce, config, console)

@@ -46,12 +46,19 @@ class Missing:
 class Resolver:
     def __init__(self, sources: Sequence[tuple[Source, Sequence[str]]], ttl: float) -> None:
         """Take sources in order, each with the vendor prefixes for which it goes first."""
+        self.unanswered = 0
+        """How often a schema has been missing because a source was down."""
         self._sources = sources
         self._ttl = ttl
         self._answers: dict[SchemaKey, tuple[float, Found | Missing]] = {}
         self._last_warning, self._quiet_until = "", 0.0
 
     def resolve(self, key: SchemaKey) -> Found | Missing:
+        answer = self._remembered(key)
+        self.unanswered += isinstance(answer, Missing) and answer.unreachable
+        return answer
+
+    def _remembered(self, key: SchemaKey) -> Found | Missing:
         expires, previous = self._answers.get(key, (0.0, None))
         if previous and time.monotonic() < expires:
             return previous

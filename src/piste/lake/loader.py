@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec.structs import astuple
 
 from piste.iglu.resolver import Resolver
-from piste.lake import events, failures
+from piste.lake import events, failures, shares
 from piste.lake.atomic import Lines
 from piste.lake.keys import KeyIndex
 from piste.lake.location import Lake
@@ -27,6 +27,7 @@ from piste.model.erased import ERASED
 from piste.model.event import Event as Fields
 from piste.streams import Progress, Stream
 from piste.streams.consume import Subscription, consume
+from piste.workers import Workers
 
 GROUP = "loader"
 
@@ -39,9 +40,15 @@ _STAND_IN = "\t".join(
 
 
 class Loader:
-    def __init__(self, lake: Lake, resolver: Resolver, window: timedelta | None) -> None:
+    def __init__(
+        self,
+        lake: Lake,
+        resolver: Resolver,
+        window: timedelta | None,
+        workers: Workers[shares.Share] | None = None,
+    ) -> None:
         """Drop duplicates of rows loaded within `window`, or with None, of any row."""
-        self._versions = Versions(resolver)
+        self._versions, self._workers = Versions(resolver), workers
         self._events = Gate(Table(lake, events.LAYOUT), "event_key", window)
         self._failures = Gate(Table(lake, failures.LAYOUT), "failure_id", window)
         self._failed_events = KeyIndex(self._failures.table, "event_key", window)
@@ -57,8 +64,16 @@ class Loader:
             self.load_failures(
                 [_parsing_error(records[line], failure) for line, failure in lines.damaged.items()]
             )
-        keys = lines.event_keys()
-        rows = partial(events.event_rows, lines, self._versions)
+        shared, schema = None, self._events.table.schema
+        if self._workers and not lines.damaged and not marked:
+            shared = shares.convert(self._workers, self._versions, records, schema)
+        keys = shared.keys if shared else lines.event_keys()
+
+        def rows(current: pa.Schema) -> pa.Table:
+            if shared and current == schema:
+                return shared.rows
+            return events.event_rows(lines, self._versions, current)
+
         erased = partial(self.guard.erased_events, self._events.table, lines)
         return self._admit(keys, rows, progress, lambda: marked | erased())
 

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from threading import Event, Thread
 
 from piste.errors import PisteError
-from piste.runtime.logs import log_as as log_as
+from piste.runtime.logs import log_as
 from piste.runtime.stages import Run
 
 READY = "ready"

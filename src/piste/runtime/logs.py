@@ -28,6 +28,11 @@ def log_as(stage: str) -> None:
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
+def log_as_a_worker(stage: str) -> None:
+    log_as(stage)
+    logging.getLogger("piste").setLevel(logging.WARNING)  # The stage has said the rest.
+
+
 class _Json(logging.Formatter):
     def __init__(self, stage: str) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """What the stages were asked to do, and where they keep things."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,6 +73,8 @@ class Options:
     offline: bool = False
     lake: str | None = None
     """Where the tables are, if not in the data folder."""
+    workers: int = 1
+    """How many processes enrich, and the loader too, may use while it is behind."""
     force_download: bool = False
     """Whether enrich fetches its assets anew at launch."""
     default_enrichments: bool = True
@@ -84,8 +87,13 @@ class Options:
     """What opens each of the streams that are not in the data folder."""
 
     def make_data_folder(self) -> None:
-        try:
+        with self.using_data_folder():
             self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @contextmanager
+    def using_data_folder(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise PisteError(
                 f"Cannot use {self.data} as the data folder: {error.strerror}. "

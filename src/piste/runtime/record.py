@@ -22,7 +22,7 @@ FILE = "up.json"
 
 _BEAR_ON_REPLAY: Any = {"enrich": True, "loader": {"duplicate_window"}, "registry": {"database"}}
 _READERS: dict[str, Callable[[Path], object]] = {
-    ".json": config.read_json,
+    ".json": config.read_document,
     ".hocon": config.read_hocon,
     ".py": config.read_text,
 }

@@ -45,7 +45,7 @@ def run(
 
     with ExitStack() as stack:
         options.make_data_folder()
-        stack.enter_context(_only_instance(options.data))
+        stack.enter_context(_only_instance(options))
         # Held here, so that connections wait rather than fail while a server restarts.
         public = stack.enter_context(listen(host, port, "--port"))
         private = stack.enter_context(listen(_ADMIN_HOST, admin_port, "--admin-port"))
@@ -104,18 +104,14 @@ def _drain(children: Sequence[Child], give_up: Callable[[], bool]) -> bool:
 
 
 @contextmanager
-def _only_instance(data: Path) -> Iterator[None]:
-    try:
-        lock = (data / "up.lock").open("a")
-    except OSError as error:
-        raise PisteError(
-            f"Cannot use {data} as the data folder: {error.strerror}. Choose another --data."
-        ) from error
+def _only_instance(options: Options) -> Iterator[None]:
+    with options.using_data_folder():
+        lock = (options.data / "up.lock").open("a")
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PisteError(
-                f"Another Piste is running on {data}. Stop it, or choose another --data."
+                f"Another Piste is running on {options.data}. Stop it, or choose another --data."
             ) from None
         yield

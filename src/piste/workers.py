@@ -1,0 +1,128 @@
+"""Extra processes that share a stage's large batches, and exit when there have been none.
+
+They are only ever a help. They read and write no stream or table, and the stage itself does the
+share of one that is starting, declines or dies.
+
+Each has a pipe of its own. In a pool's shared queue, a killed worker can leave the rest waiting.
+"""
+
+import logging
+import multiprocessing
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, Generic, TypeVar
+
+from piste.errors import PisteError
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+
+Records = Sequence[bytes]
+Work = Callable[[Records, Any], R | None]
+"""Does a share, given what all shares have in common. With None it declines."""
+SetUp = Callable[[], Work[R]]
+"""Runs in each worker, so it must pickle."""
+
+IDLE_SECONDS = 60.0
+_STALL_CPU_SECONDS = 30.0
+_PAUSE_AFTER_DEATH_SECONDS = 300.0
+
+
+def usual_count() -> int:
+    """Two stages share the cores. Past four each, the collector and the commits are the limit."""
+    import loky  # It knows a container's quota, as `os.cpu_count` does not.
+
+    return max(1, min(4, int(loky.cpu_count()) // 2))
+
+
+class Workers(Generic[R]):
+    def __init__(self, extra: int, set_up: SetUp[R]) -> None:
+        self._workers = [_Worker(set_up) for _ in range(extra)]
+
+    def share(self, records: Records, context: object = None) -> Iterator[tuple[Records, R | None]]:
+        """Each share of the records in order, with its result, or None if it is the caller's."""
+        ready = [worker for worker in self._workers if worker.is_ready()]
+        size = -(-len(records) // (len(ready) + 1)) or 1
+        shares = [records[start : start + size] for start in range(size, len(records), size)]
+        busy = list(zip(ready, shares, strict=False))
+        for worker, share in busy:
+            worker.send((share, context))
+        yield records[:size], None
+        for worker, share in busy:
+            yield share, worker.receive()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self, set_up: SetUp[Any]) -> None:
+        self._set_up = set_up
+        self._process: multiprocessing.context.SpawnProcess | None = None
+        self._pipe: Connection
+        self._not_before = 0.0
+        self._owes_an_answer = False
+
+    def is_ready(self) -> bool:
+        """Starts the process if need be, and never waits for it."""
+        if self._process and self._pipe.poll():
+            self.receive()  # Its greeting, an answer that nobody waited for, or its end.
+        if not self._process and time.monotonic() >= self._not_before:
+            context = multiprocessing.get_context("spawn")
+            self._pipe, theirs = context.Pipe()
+            process = context.Process(target=_main, args=(self._set_up, theirs), daemon=True)
+            with theirs:
+                process.start()
+            self._process, self._owes_an_answer = process, True
+        return bool(self._process) and not self._owes_an_answer
+
+    def send(self, task: object) -> None:
+        self._owes_an_answer = True
+        with suppress(OSError):  # `receive` finds out.
+            self._pipe.send(task)
+
+    def receive(self) -> Any:
+        self._owes_an_answer = False
+        try:
+            return self._pipe.recv()
+        except (EOFError, OSError):
+            assert self._process
+            self._process.join()
+            if code := self._process.exitcode:
+                log.warning("A worker ended with code %d. The stage goes on without it.", code)
+                self._not_before = time.monotonic() + _PAUSE_AFTER_DEATH_SECONDS
+            self.stop()
+            return None
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.join()
+            self._pipe.close()
+            self._process = None
+
+
+def _main(set_up: SetUp[Any], pipe: Connection) -> None:
+    try:
+        work = set_up()
+        answer = None
+        with suppress(EOFError, ConnectionError):  # The stage has gone.
+            while True:
+                pipe.send(answer)
+                del answer
+                if not pipe.poll(IDLE_SECONDS):
+                    return
+                # The timer's signal has no handler, so it ends even a library's endless loop.
+                signal.setitimer(signal.ITIMER_VIRTUAL, _STALL_CPU_SECONDS)
+                answer = work(*pipe.recv())
+    except PisteError as error:
+        log.warning("%s", error)
+        raise SystemExit(1) from None
+    except Exception:  # Or multiprocessing would print it, past the log's format.
+        log.exception("A worker was stopped by an error.")
+        raise SystemExit(1) from None

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from piste import serving
 from piste.collector import recording, splitting
 from piste.model import payload as thrift
 from piste.runtime.options import Options, UpSettings
 from piste.runtime.stages.collector import set_up
+from piste.serving.sockets import listen
 from support.collector import Client, running
 from support.events import TP2, batch_body
 
@@ -46,7 +46,7 @@ def test_a_large_batch_is_split_in_order_and_only_a_huge_event_fails():
 
 
 def test_batches_are_split_for_a_stream_that_takes_less_than_the_settings_say(tmp_path):
-    listener = serving.listen("127.0.0.1", 0, "port")
+    listener = listen("127.0.0.1", 0, "port")
     collector = Client(listener.getsockname()[1], None)
     collector.raw.largest_record = lambda: LIMIT
     streams = {"raw": lambda: collector.raw, "bad": lambda: collector.bad}

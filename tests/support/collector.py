@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from http.client import HTTPResponse
 from threading import Event, Thread
 
-from piste import config, serving
+from piste import config
 from piste.collector import https, service
 from piste.collector.settings import CollectorSettings
 from piste.errors import TransientError
 from piste.model import payload as thrift
+from piste.serving.sockets import listen
 
 ID = "0b9c1f3e-5a47-4d2b-9e61-7c8d2a4f6b10"
 
@@ -76,7 +77,7 @@ def read_response(connection, method="GET"):
 @contextmanager
 def running(**values):
     settings = config.parse(CollectorSettings, {"preTerminationPeriod": 0} | values, "settings")
-    listener = serving.listen("127.0.0.1", 0, "port")
+    listener = listen("127.0.0.1", 0, "port")
     secure = https.listen(settings.ssl, listener) if settings.ssl.enable else None
     client = Client(listener.getsockname()[1], secure and secure.socket.getsockname()[1])
     server = service.run(settings, listener, client.raw, client.bad, client.stop, secure)

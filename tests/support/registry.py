@@ -6,11 +6,12 @@ import threading
 
 import urllib3
 
-from piste import config, serving
+from piste import config
 from piste.iglu.described import META, self_of
 from piste.model.schema_key import SchemaKey
 from piste.registry.service import Registry
 from piste.registry.settings import RegistrySettings
+from piste.serving.sockets import listen, url_of
 from support.pipeline import PISTE
 from support.schemas import uri
 
@@ -66,8 +67,8 @@ class InThread(Api):
 
     def __init__(self, data, **values):
         settings = config.parse(RegistrySettings, {"preTerminationPeriod": 0, **values}, "test")
-        listener, self._stop = serving.listen("127.0.0.1", 0, "port"), threading.Event()
-        super().__init__(serving.url_of(listener))
+        listener, self._stop = listen("127.0.0.1", 0, "port"), threading.Event()
+        super().__init__(url_of(listener))
         running = Registry(settings, data, SUPER_KEY).serve(listener, self._stop)
         self._thread = threading.Thread(target=asyncio.run, args=(running,))
         self._thread.start()

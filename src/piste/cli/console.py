@@ -38,7 +38,6 @@ def console(
     """Serve the web console for a lake, without a pipeline."""
     import uvloop
 
-    from piste import serving
     from piste.console import tickets
     from piste.console.gate import Gate
     from piste.console.messages import Site
@@ -46,6 +45,9 @@ def console(
     from piste.runtime.logs import log_as
     from piste.runtime.options import Options, UpSettings
     from piste.runtime.stages.admin import super_key
+    from piste.serving.server import serve
+    from piste.serving.settings import ShutdownSettings
+    from piste.serving.sockets import listen, stop_on_signal, url_of
 
     log_as("console")
     settings = UpSettings.read(config)
@@ -54,13 +56,13 @@ def console(
         options = record.read(data, lake, overrides)
     else:
         options = Options(data, settings, tuple(overrides.schemas), lake=lake)
-    listener = serving.listen(LOOPBACK, port, "--port")
+    listener = listen(LOOPBACK, port, "--port")
     options.make_data_folder()
     site = Site(options, None, tuple(feeds or ()), overrides, tuple(stage or ()))
     gate = Gate(site, super_key(settings.registry, data))
-    stop = serving.stop_on_signal()
-    print(f"The console is up: {tickets.link(data, serving.url_of(listener))}", flush=True)
-    at_once = serving.ShutdownSettings.model_validate(
+    stop = stop_on_signal()
+    print(f"The console is up: {tickets.link(data, url_of(listener))}", flush=True)
+    at_once = ShutdownSettings.model_validate(
         {"preTerminationPeriod": 0, "terminationDeadline": "1 second"}
     )
-    uvloop.run(serving.serve(gate, listener, stop, at_once))
+    uvloop.run(serve(gate, listener, stop, at_once))

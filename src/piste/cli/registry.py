@@ -36,24 +36,24 @@ def registry(
 
     import uvloop
 
-    from piste import serving
     from piste.registry.permissions import SUPER_KEY_VARIABLE, configured_super_key
     from piste.registry.service import Registry
     from piste.registry.settings import RegistrySettings
+    from piste.serving.sockets import listen, stop_on_signal, url_of
 
     settings = RegistrySettings.read(config)
     key, server = configured_super_key(settings), settings.repo_server
-    listener = serving.listen(server.interface, server.port, "repoServer.port")
+    listener = listen(server.interface, server.port, "repoServer.port")
     service = Registry(settings, data or DEFAULT_DATA, key)
     if key is None:
         advice = f"To make keys, set superApiKey or {SUPER_KEY_VARIABLE} to a UUID."
         print(f"There is no super key. {advice}", file=sys.stderr)
     if admin_port is not None:
-        from piste.runtime.metrics import StageMetrics
+        from piste.runtime.stage_metrics import StageMetrics
 
-        StageMetrics("registry").serve(serving.listen(admin_host, admin_port, "--admin-port"), {})
-    stop = serving.stop_on_signal()
-    print(f"The registry is up at {serving.url_of(listener)}/api", flush=True)
+        StageMetrics("registry").serve(listen(admin_host, admin_port, "--admin-port"), {})
+    stop = stop_on_signal()
+    print(f"The registry is up at {url_of(listener)}/api", flush=True)
     uvloop.run(service.serve(listener, stop))
 
 

@@ -4,8 +4,8 @@ import asyncio
 
 from aiohttp import web
 
-from piste import serving
 from piste.collector.server_settings import NetworkingSettings
+from piste.serving.server import invite_body
 
 MAX_HELD_BYTES = 64 << 20
 
@@ -35,7 +35,7 @@ class Bodies:
 
     async def read(self, request: web.BaseRequest) -> bytes:
         """Raises `TooLargeError`, `OverloadedError` or `TimeoutError`."""
-        await serving.invite_body(request)
+        await invite_body(request)
 
         chunks, size = [], 0
         try:

@@ -5,15 +5,16 @@ import ssl
 
 from aiohttp import hdrs, web
 
-from piste import serving
 from piste.collector import recording
 from piste.collector.answers import Answer, Templates
 from piste.collector.routes import HEALTH_PATHS, Handler
 from piste.collector.server_settings import SslSettings
 from piste.errors import PisteError
+from piste.serving import sockets
+from piste.serving.sockets import SecureListener
 
 
-def listen(settings: SslSettings, plain: socket.socket) -> serving.SecureListener:
+def listen(settings: SslSettings, plain: socket.socket) -> SecureListener:
     """Open the port, on the address that HTTP has."""
     assert settings.certificate
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -27,8 +28,8 @@ def listen(settings: SslSettings, plain: socket.socket) -> serving.SecureListene
             f"Cannot serve HTTPS with {files}: {error.strerror}. Check that ssl.certificate and "
             "ssl.key are PEM files that belong together, and ssl.keyPassword if the key has one."
         ) from error
-    listener = serving.listen(plain.getsockname()[0], settings.port, "ssl.port")
-    return serving.SecureListener(listener, context)
+    listener = sockets.listen(plain.getsockname()[0], settings.port, "ssl.port")
+    return SecureListener(listener, context)
 
 
 def redirecting(handler: Handler, templates: Templates, port: int) -> Handler:

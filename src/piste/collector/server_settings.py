@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from piste import serving
 from piste.collector.value_types import Port, Text
 from piste.config import Duration, Settings
+from piste.serving.settings import IDLE_TIMEOUT, MAX_HEADER_BYTES, MAX_URL_BYTES
 
 _NO_EFFECT = "Accepted, with no effect."
 
@@ -60,7 +60,7 @@ class SslSettings(Settings):
 
 class NetworkingSettings(Settings):
     idle_timeout: Duration = Field(
-        default=serving.IDLE_TIMEOUT, description="How long an unused connection stays open."
+        default=IDLE_TIMEOUT, description="How long an unused connection stays open."
     )
     body_read_timeout: Duration = Field(
         default=timedelta(seconds=20), description="How long a client has to send a body."
@@ -69,10 +69,10 @@ class NetworkingSettings(Settings):
         default=None, description="How long a request may wait in all, before it gets 503."
     )
     max_request_line_length: int = Field(
-        default=serving.MAX_URL_BYTES, gt=0, description="The longest URL, in bytes."
+        default=MAX_URL_BYTES, gt=0, description="The longest URL, in bytes."
     )
     max_headers_length: int = Field(
-        default=serving.MAX_HEADER_BYTES, gt=0, description="The longest header, in bytes."
+        default=MAX_HEADER_BYTES, gt=0, description="The longest header, in bytes."
     )
     drop_payload_size: int = Field(
         default=8 << 20, gt=0, le=32 << 20, description="The largest body, in bytes."

@@ -4,7 +4,6 @@ import asyncio
 import socket
 from threading import Event
 
-from piste import serving
 from piste.collector import https
 from piste.collector.answers import Templates
 from piste.collector.mending import MendingServer
@@ -12,6 +11,8 @@ from piste.collector.routes import HEALTH_PATHS, Collector, Handler
 from piste.collector.settings import CollectorSettings
 from piste.collector.sink import Sink
 from piste.collector.statsd import Statsd
+from piste.serving.server import serve
+from piste.serving.sockets import SecureListener
 from piste.streams import Stream
 
 
@@ -21,7 +22,7 @@ async def run(
     raw: Stream,
     bad: Stream,
     stop: Event,
-    secure: serving.SecureListener | None = None,
+    secure: SecureListener | None = None,
     broker: str = "embedded",
 ) -> None:
     sinks = Sink(raw), Sink(bad)
@@ -33,7 +34,7 @@ async def run(
     counting = settings.monitoring.metrics.statsd.enabled
 
     server = asyncio.create_task(
-        serving.serve(
+        serve(
             statsd.handle if counting else handler,
             listener,
             stop,

@@ -15,7 +15,7 @@ from piste.collector.server_settings import (
 )
 from piste.collector.value_types import Domain, HeaderValue, Port, Token
 from piste.config import Duration, Settings
-from piste.serving import HstsSettings, ShutdownSettings
+from piste.serving.settings import HstsSettings, ShutdownSettings
 
 TwoSegments = Annotated[str, Field(pattern=r"^/[^/?#\s]+/[^/?#\s]+$")]
 

@@ -13,7 +13,6 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from piste import serving
 from piste.errors import TransientError
 from piste.registry.api import auth, meta
 from piste.registry.api.openapi import ROUTES
@@ -22,6 +21,7 @@ from piste.registry.database import Database, generation
 from piste.registry.replies import RefusedError, Reply, message
 from piste.registry.routing import PREFIX, Call, Route
 from piste.registry.settings import RegistrySettings
+from piste.serving.server import Handler, invite_body, serve
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +52,11 @@ class Registry:
         }
 
     async def serve(
-        self, listener: socket.socket, stop: Event, handler: serving.Handler | None = None
+        self, listener: socket.socket, stop: Event, handler: Handler | None = None
     ) -> None:
         """Answer until `stop`, then close the database. `handler` may add routes around ours."""
         try:
-            await serving.serve(
+            await serve(
                 handler or self.handle,
                 listener,
                 stop,
@@ -140,7 +140,7 @@ class Registry:
         body = bytearray()
         try:
             if (request.content_length or 0) <= limit:
-                await serving.invite_body(request)
+                await invite_body(request)
                 async with asyncio.timeout(_READ_SECONDS):
                     while len(body) <= limit and (chunk := await request.content.readany()):
                         body += chunk

@@ -9,7 +9,7 @@ from pydantic import Field, SecretStr, model_validator
 from piste import config
 from piste.config import Duration, Settings
 from piste.model.jsontext import MAX_DEPTH
-from piste.serving import IDLE_TIMEOUT, HstsSettings, ShutdownSettings
+from piste.serving.settings import IDLE_TIMEOUT, HstsSettings, ShutdownSettings
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from piste.runtime.metrics import CONTENT_TYPE, PipelineMetrics
-from piste.serving import Handler
+from piste.serving.server import Handler
 
 
 class Admin:

@@ -12,10 +12,10 @@ from threading import Event, Thread
 from piste.errors import PisteError
 from piste.runtime.child import relax_garbage_collection
 from piste.runtime.layouts import Layout
-from piste.runtime.metrics import StageMetrics
 from piste.runtime.options import READERS, Options
+from piste.runtime.stage_metrics import StageMetrics
 from piste.runtime.stages import Run, collector, enrich, loader
-from piste.serving import listen, stop_on_signal, url_of
+from piste.serving.sockets import listen, stop_on_signal, url_of
 from piste.streams import Stream
 from piste.streams.backends.embedded import EmbeddedEndpoint
 from piste.streams.backends.stdio import StdioEndpoint

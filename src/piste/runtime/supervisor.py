@@ -15,7 +15,7 @@ from piste.runtime.child import Child
 from piste.runtime.logs import log_as
 from piste.runtime.options import STREAMS, Options
 from piste.runtime.stages import admin, collector, enrich
-from piste.serving import listen, url_of
+from piste.serving.sockets import listen, url_of
 
 log = logging.getLogger(__name__)
 

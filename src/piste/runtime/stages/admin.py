@@ -3,14 +3,17 @@
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from piste import disk
 from piste.registry.settings import RegistrySettings
 from piste.runtime.options import Options
 from piste.runtime.stages import Run
-from piste.serving import Handler
 
-Console = Callable[[str, str], Handler]
+if TYPE_CHECKING:
+    from piste.serving.server import Handler
+
+Console = Callable[[str, str], "Handler"]
 """Makes the console's handler, from the collector's URL and the super key. It must pickle."""
 
 

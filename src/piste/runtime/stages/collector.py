@@ -7,7 +7,7 @@ from contextlib import suppress
 from piste.errors import TransientError
 from piste.runtime.options import Options
 from piste.runtime.stages import Run
-from piste.serving import url_of
+from piste.serving.sockets import url_of
 
 log = logging.getLogger(__name__)
 

@@ -2,32 +2,27 @@
 
 import asyncio
 import logging
-import signal
 import socket
-import ssl
 from collections.abc import Awaitable, Callable, Collection
 from datetime import timedelta
-from threading import Event, Thread
-from typing import Any, NamedTuple
+from threading import Event
+from typing import Any
 
 from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
-from pydantic import Field
 
-from piste.config import Duration, Settings
-from piste.errors import PisteError
+from piste.serving.settings import (
+    IDLE_TIMEOUT,
+    MAX_HEADER_BYTES,
+    MAX_HEADERS,
+    MAX_URL_BYTES,
+    ShutdownSettings,
+)
+from piste.serving.sockets import BACKLOG, SecureListener
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
-MAX_URL_BYTES = 32_768
-MAX_HEADER_BYTES = 32_768
-MAX_HEADERS = 128
-IDLE_TIMEOUT = timedelta(seconds=610)
-"""Outlasts load balancers, so that they never reuse a closed connection."""
-
-_BACKLOG = 2048
 _LAST_WRITE_SECONDS = 1.0
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 log = logging.getLogger(__name__)
 # A client's malformed request gets its 400. It is no news to the operator.
@@ -35,70 +30,7 @@ _MALFORMED = (HttpProcessingError, web.RequestPayloadError)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
 
 
-class ShutdownSettings(Settings):
-    pre_termination_period: Duration = Field(
-        default=timedelta(seconds=1),
-        description="How long to go on serving after the signal, while traffic moves away.",
-    )
-    pre_termination_unhealthy: bool = Field(
-        default=False, description="Whether health checks get 503 during that period."
-    )
-    termination_deadline: Duration = Field(
-        default=timedelta(seconds=10),
-        description="How long open requests then have, before they are answered with 503.",
-    )
-
-
 _DEFAULT_SHUTDOWN = ShutdownSettings()
-
-
-class HstsSettings(Settings):
-    enable: bool = Field(
-        default=False, description="Whether answers have `Strict-Transport-Security`."
-    )
-    max_age: Duration = Field(
-        default=timedelta(days=365), description="How long browsers remember it."
-    )
-
-    def headers(self) -> dict[str, str]:
-        value = f"max-age={int(self.max_age.total_seconds())}; includeSubDomains"
-        return {"Strict-Transport-Security": value} if self.enable else {}
-
-
-class SecureListener(NamedTuple):
-    socket: socket.socket
-    context: ssl.SSLContext
-
-
-def listen(host: str, port: int, option: str) -> socket.socket:
-    """Open a listening socket. `option` is how the user would choose another port."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (while")[0].lower()
-        raise PisteError(
-            f"Cannot listen on {host}:{port}: {reason}. Free it, or choose another {option}."
-        ) from error
-
-
-def url_of(listener: socket.socket, scheme: str = "http") -> str:
-    host, port = listener.getsockname()[:2]
-    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
-
-
-def stop_on_signal() -> Event:
-    """An event that SIGINT or SIGTERM sets. A second signal ends the process at once."""
-    stop = Event()
-
-    def on_signal(*_: object) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-        Thread(target=stop.set).start()  # Setting it here could deadlock on the event's lock.
-
-    for number in _STOP_SIGNALS:
-        signal.signal(number, on_signal)
-    return stop
 
 
 async def invite_body(request: web.BaseRequest) -> None:
@@ -134,10 +66,10 @@ async def serve(
     )
     runner = web.ServerRunner(server, shutdown_timeout=_LAST_WRITE_SECONDS)
     await runner.setup()
-    await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+    await web.SockSite(runner, listener, backlog=BACKLOG).start()
     if secure:
         await web.SockSite(
-            runner, secure.socket, ssl_context=secure.context, backlog=_BACKLOG
+            runner, secure.socket, ssl_context=secure.context, backlog=BACKLOG
         ).start()
     await asyncio.to_thread(stop.wait)
 

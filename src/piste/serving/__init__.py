@@ -1,0 +1,1 @@
+"""What the collector and the registry share as servers. Only `server` imports aiohttp."""

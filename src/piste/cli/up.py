@@ -1,14 +1,19 @@
 """`piste up` and `piste demo`."""
 
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from piste.cli.console import FeedPlaces
 from piste.cli.options import DEFAULT_DATA, LOOPBACK, Data, Lake, Offline, ResolverFile, Schemas
+
+if TYPE_CHECKING:
+    from piste.console.gate import Gate
+    from piste.console.messages import Site
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The collector's port.")]
 AdminPort = Annotated[int, typer.Option(min=0, max=65535, help="The admin port, on loopback only.")]
@@ -41,7 +46,6 @@ def up(
     workers: Workers = None,
 ) -> None:
     """Run the collector, enrich, the loader and the console until interrupted."""
-    from piste.console import gate
     from piste.console.messages import Site
     from piste.runtime import supervisor
     from piste.runtime.options import Options, UpSettings
@@ -50,7 +54,7 @@ def up(
     settings, folders = UpSettings.read(config), tuple(schemas or ())
     workers = workers or usual_count()
     options = Options(data, settings, folders, resolver, enrichments, offline, lake, workers)
-    console = partial(gate.for_pipeline, Site(options, feed_places=tuple(feeds or ())))
+    console = partial(_console, Site(options, feed_places=tuple(feeds or ())))
     announce = partial(_announce, data=data, lake=lake)
     supervisor.run(options, host, port, admin_port, announce, config, console)
 
@@ -59,7 +63,7 @@ def demo(port: Port = 8080, admin_port: AdminPort = 8081) -> None:
     """Run everything in a throw-away folder, with a made-up shop's traffic."""
     from tempfile import TemporaryDirectory
 
-    from piste.console import feed_files, gate
+    from piste.console import feed_files
     from piste.console.messages import Site, drop
     from piste.demo import old_site, schemas, visitors
     from piste.lake import location
@@ -77,8 +81,15 @@ def demo(port: Port = 8080, admin_port: AdminPort = 8081) -> None:
             _announce(collector, admin, data)
             visitors.start(collector, partial(options.open_stream, "raw"))
 
-        console = partial(gate.for_pipeline, Site(options))
+        console = partial(_console, Site(options))
         supervisor.run(options, LOOPBACK, port, admin_port, open_the_shop, console=console)
+
+
+def _console(site: "Site", collector: str, super_key: str) -> "Gate":
+    """Called in the admin process, the only one that needs a web server's imports."""
+    from piste.console.gate import Gate
+
+    return Gate(replace(site, collector=collector), super_key)
 
 
 def _announce(collector: str, admin: str, data: Path, lake: str | None = None) -> None:

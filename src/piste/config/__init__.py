@@ -10,7 +10,7 @@ from piste.config.files import (
     read_json,
     read_text,
 )
-from piste.config.models import Duration, OneOf, Settings, Url, model_in, parse
+from piste.config.models import Duration, OneOf, Settings, Url, model_in, parse, take
 
 __all__ = [
     "Document",
@@ -27,4 +27,5 @@ __all__ = [
     "read_hocon",
     "read_json",
     "read_text",
+    "take",
 ]

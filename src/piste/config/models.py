@@ -133,3 +133,17 @@ def model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(model_in, get_args(annotation))), None)
+
+
+def take(values: dict[str, Any], key: str) -> Any:
+    """Remove a dotted key, and its block if that leaves it empty."""
+    block, _, inner = key.partition(".")
+    if not inner:
+        return values.pop(block, None)
+    if not isinstance(values.get(block), dict):
+        return None
+    rest = dict(values.pop(block))
+    value = take(rest, inner)
+    if rest:
+        values[block] = rest
+    return value

@@ -6,7 +6,6 @@ import asyncio
 import hmac
 import secrets
 import time
-from dataclasses import replace
 from importlib.resources import files
 from urllib.parse import parse_qsl
 
@@ -101,10 +100,6 @@ class Gate:
         self._sessions[session] = now + _SESSION_SECONDS
         cookie = f"{self._cookie}={session}; Path={ROOT}/; HttpOnly; SameSite=Strict"
         return Reply(status=303, headers={"Location": url("/"), "Set-Cookie": cookie})
-
-
-def for_pipeline(site: Site, collector: str, super_key: str) -> Gate:
-    return Gate(replace(site, collector=collector), super_key)
 
 
 def _refusal(request: web.BaseRequest) -> Reply | None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_validator
 
-from piste.config import Duration, Settings
+from piste.config import Duration, Settings, take
 from piste.errors import suggestion
 from piste.model.event import FIELDS
 from piste.model.jsontext import MAX_DEPTH
@@ -129,22 +129,8 @@ class EnrichSettings(Settings):
             return values
         values = dict(values)
         for key, reason in _UNSUPPORTED.items():
-            if _take(values, key):
+            if take(values, key):
                 raise ValueError(f"{key} is not supported: {reason}; remove the setting")
-        if unused := [key for key in WITHOUT_EFFECT if _take(values, key) is not None]:
+        if unused := [key for key in WITHOUT_EFFECT if take(values, key) is not None]:
             log.info("These enrich settings have no effect in Piste: %s.", ", ".join(unused))
         return values
-
-
-def _take(values: dict[str, Any], key: str) -> Any:
-    """Remove a dotted key, and its block if that leaves it empty."""
-    block, _, inner = key.partition(".")
-    if not inner:
-        return values.pop(block, None)
-    if not isinstance(values.get(block), dict):
-        return None
-    rest = dict(values.pop(block))
-    value = rest.pop(inner, None)
-    if rest:
-        values[block] = rest
-    return value

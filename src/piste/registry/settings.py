@@ -103,7 +103,7 @@ class RegistrySettings(ShutdownSettings):
             wrapped = values.pop("iglu")
             values = _merged(values, wrapped)
         _keep_pool_size(values.get("database"))
-        if unused := [key for key in _WITHOUT_EFFECT if _remove(values, key)]:
+        if unused := [key for key in _WITHOUT_EFFECT if config.take(values, key) not in (None, {})]:
             log.info("%s: these have no effect in Piste: %s.", path, ", ".join(unused))
         return config.parse(RegistrySettings, values, path)
 
@@ -123,10 +123,3 @@ def _keep_pool_size(database: Any) -> None:
     pool = database.get("pool") if isinstance(database, dict) else None
     if isinstance(pool, dict) and "maximumPoolSize" in pool:
         database["maxPoolSize"] = pool.pop("maximumPoolSize")
-
-
-def _remove(values: Any, key: str) -> bool:
-    first, _, rest = key.partition(".")
-    if not isinstance(values, dict) or first not in values:
-        return False
-    return _remove(values[first], rest) if rest else values.pop(first) != {}

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from piste.enrich.request import Request
+from piste.errors import PisteError
 from piste.iglu.validator import Validator
 from piste.model import payload as thrift
 from piste.recovery.original import Original
@@ -96,9 +97,20 @@ def test_only_the_chosen_rows_of_the_files_are_touched(shop, tmp_path):
     report = shop.replay(Choice(app="a"), files=file, fix=to_number)
 
     assert (report.rows_read, report.chosen, report.landed) == (8, 1, 1)
-    assert report.faults == [f"{file}, line 10: not a self-describing bad row"]
+    assert [fault.partition(" (")[0] for fault in report.faults] == [
+        f"{file}, line 10: not a self-describing bad row"
+    ]
     assert shop.open() == [("$.price",)]
     assert shop.replay(Choice(app="none"), files=file).chosen == 0
+
+
+def test_files_in_another_encoding_are_named(shop, tmp_path):
+    bad, fix = tmp_path / "bad.json", tmp_path / "fix.py"
+    bad.write_bytes(lines(rows()[:1])[3:].replace(b'"a"', '"Café"'.encode("cp1252")))
+    assert "line 1: not UTF-8" in shop.replay(files=bad).faults[0]
+    fix.write_text("def fix(event): pass", "utf-16")
+    with pytest.raises(PisteError, match="UTF-8"):
+        shop.replay(files=bad, fix=fix)
 
 
 @given(st.dictionaries(st.text("a&=;%+2B é", min_size=1), st.none() | st.text("a&=;%+2B é\n")))

@@ -66,8 +66,8 @@ def _records(files: Iterable[Source], report: Report) -> Iterator[list[bytes]]:
             number += 1
             try:
                 records += [_current_form(line)] if line.strip() else []
-            except MISSHAPEN:
-                faults.setdefault(block.file, f"line {number}: not a self-describing bad row")
+            except MISSHAPEN as error:
+                faults.setdefault(block.file, f"line {number}: {_fault(error)}")
         if (size := size + len(block.data)) >= _BATCH_BYTES and records:
             report.rows_read += len(records)
             yield records
@@ -78,8 +78,15 @@ def _records(files: Iterable[Source], report: Report) -> Iterator[list[bytes]]:
         yield records
 
 
+def _fault(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "not UTF-8 (save the file as UTF-8)"
+    return "not a self-describing bad row (each line must be one whole JSON object)"
+
+
 def _current_form(line: bytes) -> bytes:
     """Unwrap a row that Snowplow's own recovery gave up on, and list 1-0-0's parameters."""
+    line.decode()  # Or the letters of another encoding would be lost.
     row = read = jsontext.decode(line, deep=True)
     while row["schema"].startswith(f"{_BAD_ROWS}recovery_error/"):
         row = row["data"]["payload"]

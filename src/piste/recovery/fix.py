@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from piste import config
 from piste.enrich import sent_json
 from piste.errors import PisteError
 from piste.model import jsontext
@@ -101,6 +102,7 @@ def load_fix(file: Path) -> Fix:
     try:
         fix: Fix | None = runpy.run_path(str(file)).get("fix")
     except (Exception, SystemExit) as error:
+        config.read_text(file)  # It names a wrong encoding.
         raise PisteError(f"{file} cannot be run: {error!r}. Correct it.") from error
     if not callable(fix):
         raise PisteError(f"{file} has no function called fix. Write one: def fix(event): ...")

@@ -83,7 +83,7 @@ def _given(data: Path) -> Key | None:
 
 def _parse(text: str, source: str) -> Key:
     if not (match := _WRITTEN.fullmatch(text.strip())):
-        raise PisteError(f"{source} is not a privacy key. Copy the whole of {FILE} again.")
+        raise PisteError(f"{source} is not a privacy key. Copy the whole of {FILE}, as UTF-8.")
     return Key(bytes.fromhex(match[1]))
 
 

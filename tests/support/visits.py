@@ -94,7 +94,7 @@ def hits(seed, visits):
             if random.random() < 0.2 and device != ANONYMOUS:
                 hit = replace(hit, user=random.choice(["ann", "bo", "cy", None]))
             if is_phone:
-                hit = replace(hit, late=random.choice([0, 0, 1, 9]) * _DAY)
+                hit = replace(hit, late=random.choice([0, 0, 1, 9, -5]) * _DAY)
                 names = ["screen_view", "screen_end"][: random.randint(1, 2)]
             else:
                 hit = replace(hit, url=f"https://shop.example/{random.randrange(9)}")

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from piste import adobe, warehouses
 from piste.cli import app
-from piste.lake import query, sql
+from piste.lake import sql, table_view
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
 from piste.lake.table import Layout, Table
@@ -89,7 +89,7 @@ class Site:
     def assert_equal(self, table="events", into=None):
         """Every value of every row, and nothing left staged."""
         with READER.cursor() as db:
-            query.create_view(db, Lake.of(self.data).table(table))
+            table_view.create_view(db, Lake.of(self.data).table(table))
             lake = db.sql(f"FROM {table}").to_arrow_table().to_pylist()
             db.execute(f"DROP VIEW {table}")
         target = self.warehouse.rows(into or table)

@@ -13,8 +13,8 @@ from piste.console.messages import Site, Tell
 from piste.lake import sql
 from piste.lake.location import Lake
 from piste.lake.log import NoTableError
-from piste.lake.query import create_view
 from piste.lake.table import File, Table
+from piste.lake.table_view import create_view
 from piste.registry.database import Database
 
 Row = dict[str, Any]
@@ -82,8 +82,7 @@ class Context:
     def open_duckdb(self) -> DuckDBPyConnection:
         return sql.open_duckdb().execute(
             f"""SET memory_limit = '{self.site.limits.memory_mb}MiB';
-            SET temp_directory = ''; SET enable_progress_bar = false;
-            SET parquet_metadata_cache = true"""
+            SET temp_directory = ''; SET enable_progress_bar = false"""
         )
 
     @cached_property

@@ -15,7 +15,8 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from piste.console.context import Context
 from piste.errors import PisteError
 from piste.lake import sql
-from piste.lake.query import create_derived_views, create_view
+from piste.lake.query import create_derived_views
+from piste.lake.table_view import create_view
 
 # A SELECT can hold COPY or INSERT in its WITH, and some table functions write files.
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}

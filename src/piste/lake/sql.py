@@ -6,7 +6,8 @@ import duckdb
 def open_duckdb() -> duckdb.DuckDBPyConnection:
     """In memory and in UTC. It never downloads an extension."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    # A table's files never change, and a wide one's footer takes a millisecond to parse.
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
     return connection
 
 

@@ -2,13 +2,16 @@
 
 A session's events may have been collected on any date. So each view first finds, from ids and
 times alone, which partitions hold what started on a day. A filter on `start_date` reaches that
-step, and DuckDB then reads the other columns from those partitions only.
+step, which opens no earlier partition than the log says it must. DuckDB then reads the other
+columns from the partitions that it found.
 """
 
 from collections.abc import Sequence
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
+
+from piste.lake.table import Table
 
 _HEARTBEAT_SECONDS = 10
 _MINIMUM_VISIT_SECONDS = 5
@@ -67,12 +70,21 @@ _WHO_AND_WHENCE = f"""device_id, user_id,
     geo_country AS country, app_id, platform, source"""
 
 
-def create(connection: DuckDBPyConnection, events: pa.Schema) -> None:
-    """They read whatever is called `events` at the time, which must have these columns."""
+def create(connection: DuckDBPyConnection, events: Table) -> None:
+    """They read the view `events`, which must show the same snapshot."""
     create_macros(connection)
     connection.execute("CREATE SCHEMA IF NOT EXISTS piste")
-    views = {"page_views": _page_views(), "sessions": _sessions(), "users": _users()}
-    for name, query in {_HITS: _hits(events), **views}.items():
+    lead = _lead(events)
+    # A CTE is bound once, however often it is named. But DuckDB would store one that reads Arrow.
+    hits = "hits" if events.folder.is_local else _HITS
+    opening = f"WITH hits AS NOT MATERIALIZED (FROM {_HITS}) "
+    views = {
+        _HITS: _hits(events.schema),
+        "page_views": opening + _page_views(hits, lead),
+        "sessions": opening + _sessions(hits, lead),
+        "users": _users(),
+    }
+    for name, query in views.items():
         # Binding now would add a quarter of a second to every query.
         connection.execute(f"CREATE VIEW IF NOT EXISTS {name} WITH (defer_binding) AS {query}")
 
@@ -99,6 +111,18 @@ def views_by_page(events: pa.Schema, rows: str) -> str:
             SELECT arg_min_null({page}, moment) AS page FROM ({_hits(events, rows)})
             WHERE {_IS_VIEW} AND derived_tstamp IS NOT NULL GROUP BY view_id)
         WHERE page IS NOT NULL GROUP BY 2"""
+
+
+def _lead(events: Table) -> int:
+    """The most days by which an event's time is ahead of its partition, going by the log."""
+    leads = [0]
+    for file in events.files():
+        latest, day = file.get("max.derived_tstamp"), file["partition.collector_date"]
+        if latest and day:
+            leads.append((latest.date() - day).days)
+        elif file.get("null_count.derived_tstamp", -1) != file["num_records"]:
+            return _DAYS_TO_2100
+    return max(leads)
 
 
 def _opening(names: Sequence[str]) -> str:
@@ -140,24 +164,24 @@ def _hits(events: pa.Schema, rows: str = "events") -> str:
     FROM {rows}"""
 
 
-def _grouped(key: str, aggregates: str, starts_it: str = "true") -> str:
+def _grouped(hits: str, lead: int, key: str, aggregates: str, starts_it: str = "true") -> str:
     """A row for each `key` that no bot made, joined to its device's latest user."""
     # With no WHERE in the last join, DuckDB leaves it out of queries that stitch no user.
     opening = _opening(_OPENING)
     return f"""(
         SELECT start_date, {key}, {opening}, {aggregates}, max(derived_tstamp) AS end_tstamp,
             arg_max(user_id, moment) AS user_id, {_ENGAGED} AS engaged_seconds
-        FROM {_HITS} JOIN ({_partitions(key, starts_it)}) USING ({key}, collector_date)
+        FROM {hits} JOIN ({_partitions(hits, lead, key, starts_it)}) USING ({key}, collector_date)
         WHERE derived_tstamp >= earliest AND derived_tstamp < latest GROUP BY start_date, {key})
     LEFT JOIN (
         SELECT device_id,
             arg_max(user_id, epoch_ms(collector_tstamp)::HUGEINT * {1 << 50} + created)
                 AS latest_user_id
-        FROM {_HITS} GROUP BY device_id) USING (device_id)
+        FROM {hits} GROUP BY device_id) USING (device_id)
     WHERE NOT is_bot(useragent)"""
 
 
-def _partitions(key: str, starts_it: str) -> str:
+def _partitions(hits: str, lead: int, key: str, starts_it: str) -> str:
     """For each `key`, the day on which it starts and the partitions that hold its events."""
     days = f"""SELECT DATE '1970-01-01' + day::INTEGER AS start_date,
             midnight(day) AS opens, midnight(day + 1) AS closes,
@@ -166,18 +190,20 @@ def _partitions(key: str, starts_it: str) -> str:
         FROM range({_DAYS_TO_2100}) days(day)"""
     # The comparisons with times look redundant, but they are what lets DuckDB skip files.
     seen = f"""SELECT DISTINCT {key} AS id, start_date, earliest, latest
-        FROM {_HITS} JOIN ({days}) ON utc_date(derived_tstamp) = start_date
+        FROM {hits} JOIN ({days}) ON utc_date(derived_tstamp) = start_date
             AND derived_tstamp >= opens AND derived_tstamp < closes
+            AND collector_date >= start_date - {lead}
         WHERE {starts_it}"""
     return f"""SELECT id AS {key}, start_date, earliest, latest,
             unnest(list_distinct(list(collector_date))) AS collector_date
-        FROM {_HITS} JOIN ({seen}) ON {key} = id
+        FROM {hits} JOIN ({seen}) ON {key} = id
             AND derived_tstamp >= earliest AND derived_tstamp < latest
+            AND collector_date >= start_date - {lead + _LONGEST_DAYS}
         GROUP BY id, start_date, earliest, latest
         HAVING utc_date(min(derived_tstamp) FILTER ({starts_it})) = start_date"""
 
 
-def _page_views() -> str:
+def _page_views(hits: str, lead: int) -> str:
     seen = "(max(pp_yoffset_max)::BIGINT + max(br_viewheight)) / nullif(max(doc_height), 0)"
     aggregates = f"""arg_min_null(session_id, views_first) AS session_id,
         arg_min(derived_tstamp, views_first) AS start_tstamp,
@@ -185,10 +211,10 @@ def _page_views() -> str:
     return f"""SELECT view_id, session_id, start_date, start_tstamp, end_tstamp, page_url,
         page_urlpath AS page_path, title AS page_title, engaged_seconds,
         if(depth > 100, 100, if(depth < 0, 0, depth))::INTEGER AS scroll_depth, {_WHO_AND_WHENCE}
-    FROM {_grouped("view_id", aggregates, _IS_VIEW)}"""
+    FROM {_grouped(hits, lead, "view_id", aggregates, _IS_VIEW)}"""
 
 
-def _sessions() -> str:
+def _sessions(hits: str, lead: int) -> str:
     last_view = f"if({_IS_VIEW}, moment + {1 << 120}, moment)"
     aggregates = f"""min(derived_tstamp) AS first_event,
         arg_min_null(event_name, moment) AS first_event_name,
@@ -201,7 +227,7 @@ def _sessions() -> str:
         views, events, orders, engaged_seconds,
         views >= 2 OR engaged_seconds >= 20 OR orders > 0 AS is_engaged,
         page_url AS landing_page, title AS landing_title, exit_page, exit_title, {_WHO_AND_WHENCE}
-    FROM {_grouped("session_id", aggregates)}
+    FROM {_grouped(hits, lead, "session_id", aggregates)}
         AND (is_seen OR source = 'adobe')"""
 
 

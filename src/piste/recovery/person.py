@@ -9,7 +9,7 @@ from piste.errors import PisteError
 from piste.lake import sql
 from piste.lake.location import Lake
 from piste.lake.privacy.erasures import Forms, Id
-from piste.lake.query import create_view
+from piste.lake.table_view import create_view
 from piste.model.event import clean
 
 _HALVES = re.compile(r"(\d{1,20})[-:_](\d{1,20})")
@@ -95,7 +95,7 @@ def _each(given: str | Sequence[str]) -> Iterator[str]:
         if not value.strip():
             raise PisteError("An id is empty. Give the whole id.")
         yield clean(value)
-        yield clean(value.strip())
+        yield clean(value.removeprefix("\ufeff").strip())  # As from a list that Windows saved.
 
 
 def _adobe(value: str) -> Iterator[tuple[Id, str]]:

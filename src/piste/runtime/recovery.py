@@ -15,7 +15,7 @@ from piste.lake import sql
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
 from piste.lake.privacy.key import Key, has_key, key_of
-from piste.lake.query import create_view
+from piste.lake.table_view import create_view
 from piste.recovery import bad_files, outages
 from piste.recovery import replay as replaying
 from piste.recovery.attempt import Access

@@ -30,7 +30,7 @@ _WORDS = [
 ]
 _SHORTEST = len("a@b.cc")
 _OPENS_JSON = "e[wy]"  # How `{` starts in base64.
-_BASE64 = re.compile(rf"(?<![\w+/%-]){_OPENS_JSON}[\w+/%-]{{18,}}=*", re.ASCII)
+_BASE64 = re.compile(rf"{_OPENS_JSON}(?<![\w+/%-]..)[\w+/%-]{{18,}}=*", re.ASCII)
 _DEEPEST_BASE64 = 3
 _MOST_CLUES = 200
 _KEPT_COLUMNS = ("event_id", "event_key", "replayed_from", "delivery")
@@ -55,12 +55,11 @@ class Mentions:
         return bool(self._clues)
 
     def text(self, text: str, depth: int = _DEEPEST_BASE64) -> str:
-        if len(text) < _SHORTEST or not self:
+        if len(text) < _SHORTEST or not self._has_clue(text, depth):
             return text
         new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), text) if depth else text
-        if any(map(new.lower().__contains__, self._clues)):
-            parts = _SEPARATOR.split(new)
-            new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
+        parts = _SEPARATOR.split(new)
+        new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
         return text if new == text else new
 
     def record(self, record: bytes, depth: int = _DEEPEST_BASE64) -> bytes:
@@ -71,10 +70,12 @@ class Mentions:
     def json(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
+        if not (isinstance(value, dict | list) and self and self._has_clue(repr(value))):
+            return value
         if isinstance(value, dict):
             new: Any = {name: self.json(inner) for name, inner in value.items()}
         else:
-            new = [*map(self.json, value)] if isinstance(value, list) else value
+            new = [*map(self.json, value)]
         return value if new == value else new
 
     def columns(self, schema: pa.Schema) -> list[str]:
@@ -93,6 +94,12 @@ class Mentions:
             column = self._blanked(pa.concat_arrays(rows[name].chunks))
             rows = rows.set_column(rows.schema.get_field_index(name), rows.field(name), column)
         return rows
+
+    def _has_clue(self, text: str, depth: int = _DEEPEST_BASE64) -> bool:
+        if any(map(text.lower().__contains__, self._clues)):
+            return True
+        inner = map(_decoded, _BASE64.findall(text) if depth and self else ())
+        return any(self._has_clue(one.decode("latin-1"), depth - 1) for one in inner)
 
     def _positions(self, column: pa.Array) -> set[int]:
         if column.null_count == len(column):
@@ -124,11 +131,8 @@ class Mentions:
         return pa.array(map(self.json, column.to_pylist()), pa.string())
 
     def _encoded(self, text: str, depth: int) -> str:
-        with suppress(ValueError):
-            old = urlsafe_b64decode(unquote(text) + "==")
-            if (new := self.record(old, depth)) is not old:
-                return urlsafe_b64encode(new).decode().rstrip("=")
-        return text
+        new = self.record(old := _decoded(text), depth)
+        return text if new is old else urlsafe_b64encode(new).decode().rstrip("=")
 
     def _blanked_word(self, word: str) -> str:
         for pattern in _WORDS:
@@ -141,6 +145,12 @@ class Mentions:
             return found[0]
         digit = "1" if value.isdigit() else "0"  # No number in JSON starts with a zero.
         return re.sub(r"(%[0-7].)|%..|\w", lambda part: part[1] or digit, found[0])
+
+
+def _decoded(text: str) -> bytes:
+    with suppress(ValueError):
+        return urlsafe_b64decode(unquote(text) + "==")
+    return b""
 
 
 def _clue(value: str) -> str:

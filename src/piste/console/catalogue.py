@@ -54,12 +54,14 @@ def volumes(context: Context, keys: list[SchemaKey], start: datetime) -> Counter
         if field.name in {f"contexts_{key.column_suffix}" for key in keys}
         and pa.types.is_list(field.type)
     ]
-    own = f"[if(event_name = {name} AND event_vendor = {vendor}, event_version, NULL)]"
-    carried = (f"[one.{VERSION_FIELD} FOR one IN {sql.name(column)}]" for column in carriers)
-    query = f"""SELECT #1, count(*) FROM (
-            SELECT unnest(list_distinct(list_concat({", ".join((own, *carried))})))
-            FROM events WHERE collector_tstamp >= {instant(start)})
-        GROUP BY 1"""
+    recent = f"FROM events WHERE collector_tstamp >= {instant(start)}"
+    versions = [
+        f"unnest(list_distinct([one.{VERSION_FIELD} FOR one IN {sql.name(column)}])) {recent}"
+        for column in carriers
+    ]
+    # Apart, so that DuckDB can pass over the other events without reading them.
+    versions.append(f"event_version {recent} AND event_name = {name} AND event_vendor = {vendor}")
+    query = f"SELECT #1, count(*) FROM (SELECT {' UNION ALL SELECT '.join(versions)}) GROUP BY 1"
     columns = [*carriers, "event_vendor", "event_name", "event_version"]
     with context.reading(table, context.files(table, start), columns) as lake:
         return Counter(dict(lake.execute(query).fetchall()))

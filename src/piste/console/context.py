@@ -10,7 +10,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from piste.console.messages import Site, Tell
-from piste.lake import sql
+from piste.lake import sql, visit_views
 from piste.lake.location import Lake
 from piste.lake.log import NoTableError
 from piste.lake.table import File, Table
@@ -87,7 +87,8 @@ class Context:
 
     @cached_property
     def _duckdb(self) -> DuckDBPyConnection:
-        return self.open_duckdb()
+        visit_views.create_macros(connection := self.open_duckdb())
+        return connection
 
 
 def rows(connection: DuckDBPyConnection, query: str) -> list[Row]:

@@ -73,7 +73,6 @@ def visits(context: Context, start: datetime) -> Visits:
     by_page = visit_views.views_by_page(table.schema, recent)
     named = [name for name in table.schema.names if name in by_source or name in by_page]
     with context.reading(table, context.files(table, start), named) as lake:
-        visit_views.create_macros(lake)
         (sessions, sources), (views, pages) = _top(lake, by_source), _top(lake, by_page)
     return Visits(sessions, views, sources, pages)
 

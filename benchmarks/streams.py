@@ -20,6 +20,7 @@ from benchmarks.workloads import record
 from piste.demo.schemas import write_registry
 from piste.demo.traffic import PATH, Post, Traffic
 from piste.enrich.configure import DEFAULTS
+from piste.streams.consume import retrying
 from support.brokers import Kafka, free_ports, open_stream
 from support.pipeline import PISTE, wait_until
 from support.stages import status
@@ -157,7 +158,7 @@ def _consume(
 
         def feed(records: Records) -> None:
             stream.append(records)
-            while stream.lag(group).records != 0:
+            while retrying(lambda: stream.lag(group)).records != 0:
                 time.sleep(0.3)
 
         return _spent(stage, feed, inputs)

@@ -50,7 +50,7 @@ def test_small_files_are_grouped_and_compressed_ones_stay_whole(tmp_path):
 
 def test_a_pipe_is_refused():
     with pytest.raises(PisteError, match="is a pipe"):
-        splits.divide([Path("-")])
+        splits.divide([Path("-")], 1)
 
 
 def test_a_folder_travels_without_the_environments_keys(s3, monkeypatch):
@@ -58,3 +58,13 @@ def test_a_folder_travels_without_the_environments_keys(s3, monkeypatch):
     sent = pickle.dumps(Folder(s3) / "events")
     assert b"a-made-up-token" not in sent
     assert pickle.loads(sent).shown == f"{s3}/events"
+
+
+@pytest.mark.parametrize(("sizes", "tasks"), [([1], 1), ([789], 8), ([40], 4), ([1] * 100, 4)])
+def test_each_of_four_cores_gets_as_many_tasks(tmp_path, sizes, tasks):
+    sources = [tmp_path / str(number) for number in range(len(sizes))]
+    for source, megabytes in zip(sources, sizes, strict=True):
+        with source.open("wb") as file:
+            file.truncate(megabytes * 10**6)
+
+    assert len(splits.divide(sources, splits.even_size(sources, 4))) == tasks

@@ -13,22 +13,14 @@ from piste.config import Settings
 from piste.warehouses.settings import BigQuery, Redshift
 
 DEFAULT_TABLE = "adobe_hits"
+_DUCKDBS_NAMES = ("main", "memory", "system", "temp", "pg_catalog", "information_schema")
 _DATE_PARTS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 
 
 def _identifier(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,79}", name):
         raise ValueError("use letters, digits and underscores, starting with a letter")
-    if name.lower() in (
-        "events",
-        "failures",
-        "main",
-        "memory",
-        "system",
-        "temp",
-        "pg_catalog",
-        "information_schema",
-    ):
+    if name.lower() in ("events", "failures", *_DUCKDBS_NAMES):
         raise ValueError(f"{name} is taken; choose another name")
     return name.lower()
 

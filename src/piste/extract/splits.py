@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import ceil
 from pathlib import Path
 
 import pyarrow as pa
@@ -48,7 +49,14 @@ class Split:
                 start = stop
 
 
-def divide(sources: Iterable[files.Source], size: int = SPLIT_BYTES) -> list[list[Split]]:
+def even_size(sources: list[files.Source], cores: int) -> int:
+    """A size of share that gives each core as many, since the last to finish sets the pace."""
+    total = (files.total_size(sources) or 0) + len(sources) * _OPENING_BYTES
+    rounds = ceil(total / (SPLIT_BYTES * cores))
+    return max(BLOCK_BYTES, ceil(total / (rounds * cores)))
+
+
+def divide(sources: Iterable[files.Source], size: int) -> list[list[Split]]:
     """Shares of about `size` stored bytes, in the order of the files. A range is a share alone."""
     shares: list[list[Split]] = []
     room = 0
@@ -57,7 +65,7 @@ def divide(sources: Iterable[files.Source], size: int = SPLIT_BYTES) -> list[lis
             raise PisteError(f"{source} is a pipe, which only one process can read. Name files.")
         name, file = str(source), source.resolve() if isinstance(source, Path) else source
         if length > size and _is_plain(source):
-            count = -(-length // size)
+            count = ceil(length / size)
             edges = pairwise(length * number // count for number in range(count + 1))
             shares += ([Split(name, file, end - start, start, False)] for start, end in edges)
             room = 0

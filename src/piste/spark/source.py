@@ -28,10 +28,14 @@ _OPTIONS = ("path", "paths", "select", "badRows", "splitBytes")
 
 def register(spark: SparkSession) -> None:
     """Make `spark.read.format("snowplow")` work in this session."""
-    spark.dataSource.register(Snowplow)
+    # A source plans in another process, which knows only its class. Spark Connect has no context.
+    cores = spark.sparkContext.defaultParallelism if hasattr(spark, "sparkContext") else 1
+    spark.dataSource.register(type("Snowplow", (Snowplow,), {"cores": cores}))
 
 
 class Snowplow(DataSource):  # type: ignore[misc]
+    cores = 1
+
     @classmethod
     def name(cls) -> str:
         return "snowplow"
@@ -44,15 +48,16 @@ class Snowplow(DataSource):  # type: ignore[misc]
         options = self.options
         for name in set(options) - set(map(str.lower, _OPTIONS)):
             raise PisteError(f"There is no option {name}. {suggestion(name, _OPTIONS)}")
-        size = options.get("splitBytes", str(splits.SPLIT_BYTES))
-        if not size.isdecimal() or not int(size):
+        size = options.get("splitBytes")
+        if size is not None and not (size.isdecimal() and int(size)):
             raise PisteError(f"splitBytes is {size!r}. Give a number of bytes, such as 134217728.")
         paths = json.loads(options.get("paths", "[]"))
         paths += [options["path"]] if "path" in options else []
         select = options.get("select", "*")
         wanted = pa.schema(_declared(schema, _columns(select)))
         bad_rows = Folder(options["badRows"]) if "badRows" in options else None
-        shares = splits.divide(files.find(paths), int(size))
+        sources = files.find(paths)
+        shares = splits.divide(sources, int(size or splits.even_size(sources, self.cores)))
         return _Reader(select, wanted, bad_rows, shares)
 
 

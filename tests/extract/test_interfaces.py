@@ -221,7 +221,7 @@ def test_the_manuals_examples_run(archive, monkeypatch):
     monkeypatch.chdir(archive.folder)
     (program,) = docs.blocks("docs/extract.md", "python")
 
-    for script in docs.blocks("docs/extract.md", "sh"):
+    for script in docs.blocks("docs/extract.md", "sh") + docs.blocks("docs/import.md", "sh"):
         docs.shell(script, archive.folder, Path(sys.executable).parent)
     exec(program, {})
 

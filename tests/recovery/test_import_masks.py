@@ -42,6 +42,17 @@ def test_with_pseudonyms_it_asks_and_then_matches_live_events(shop, option):
     assert shop.sql(VALUES) == MASKED
 
 
+def test_for_stand_alone_stages_the_masks_are_named_and_damaged_lines_sealed(shop):
+    file = archive(shop)
+    file.write_bytes(file.read_bytes() + f"{ALICE}\n".encode())
+    mask(shop.enrichments)
+    options = ("--schemas", shop.schemas, "--enrichments", shop.enrichments, "--mask", "--offline")
+
+    assert "now in failures: 1" in call_piste("import", file, "--data", shop.data, *options).stdout
+    assert shop.sql(VALUES) == MASKED
+    assert traces(shop.data, ALICE, unseal=False) == set()
+
+
 def test_addresses_are_masked_unasked(shop):
     file = archive(shop)
     configure(shop.enrichments, "anon_ip", anonOctets=2)

@@ -10,11 +10,24 @@ from piste.enrich.quarantine import REASON
 from piste.model.bad_row import FailureType, size_violation
 from piste.runtime import recovery
 from support.carts import cart, to_number
+from support.enrichments import configure
 from support.events import get, record
 from support.lakes import lines, loader
 from support.people import mask
 
 ODD = [None, 5, [[]], {"a": 1}, "\ud800", "0001-01-01T00:00:00+01:00"]
+SPOILER = """
+from piste.enrich.enrichment import Enrichment
+
+class Spoiler(Enrichment):
+    name = "spoiler"
+
+    def __call__(self, event, hit):
+        if event.app_id == "spoiled":
+            event.collector_tstamp = "soon"
+
+ENRICHMENT = Spoiler
+"""
 
 
 def spoiled(value):
@@ -51,6 +64,16 @@ def test_a_quarantined_request_is_replayed_only_by_name(shop):
     report = shop.replay(fix=to_number)
     assert (report.landed, report.skipped.total()) == (1, 1)
     assert shop.replay(recovery.Choice(ids=shop.open("failure_id")[0])).landed == 1
+
+
+def test_an_event_that_an_enrichment_spoils_holds_back_no_other(shop):
+    shop.send(get(co=cart(), aid="spoiled"), get(co=cart()))
+    (shop.enrichments / "spoiler.py").write_text(SPOILER)
+    configure(shop.enrichments, "spoiler")
+    shop.start()
+
+    assert shop.replay(fix=to_number).landed == 1
+    assert shop.open("app_id") == [("spoiled",)]
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,8 @@ class Quarantine:
             else:
                 log.warning("A request is now a generic_error failure: %s.", REASON)
                 kept = record if self._keeps_credentials else record_without_credentials(record)
-                yield (
-                    False,
-                    record_row(FailureType.GENERIC, {"errors": [REASON]}, kept, self._stage),
-                )
+                failure = {"errors": [REASON]}
+                yield False, record_row(FailureType.GENERIC, failure, kept, self._stage)
                 self._deaths += tries  # Kept until the batch is over, as it may hold another.
 
     def _within_time(self, records: Sequence[bytes]) -> Iterator[Outcome]:

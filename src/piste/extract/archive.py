@@ -41,6 +41,8 @@ def load(
     """Each commit stands alone, so stopping loses nothing."""
     with closing(Loader(lake, resolver, window=None)) as loader, beside_a_job(lake):
         job, erased = Import(loader, resolver), erasures.read(lake)
+        if mask:
+            loader.guard.start_sealing()  # A damaged line cannot be masked.
         for parcel in parcels.pack(blocks.read(files, progress), COMMIT_BYTES):
             job.warn(parcel.findings)
             job.set_aside(parcel.damages)

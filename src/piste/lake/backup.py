@@ -97,9 +97,10 @@ def _copy_log(table: Table, copy: Folder) -> list[str]:
     files = sorted(table.files(), key=lambda file: -file["modification_time"])
     names = [entry.name for entry in table.log.entries.files(recursive=False)]
     version = table.log.version
-    bases = [n for n in names if torn.CHECKPOINT.fullmatch(n) and int(n[:20]) <= version][-1:]
-    commits = [f"{n:020}.json" for n in range(int(bases[0][:20]) if bases else 0, version + 1)]
-    _copy_files(table.log.entries, copy / LOG_FOLDER, bases + commits)
+    bases = [n for n in torn.versions(torn.CHECKPOINT, names) if n <= version][-1:]
+    commits = [f"{n:020}.json" for n in range(max(bases, default=0), version + 1)]
+    checkpoints = [f"{n:020}.checkpoint.parquet" for n in bases]
+    _copy_files(table.log.entries, copy / LOG_FOLDER, checkpoints + commits)
     return [file["path"] for file in files]
 
 

@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -28,6 +29,11 @@ ASIDE = "_piste_torn"
 POINTER = "_last_checkpoint"
 COMMIT = re.compile(r"\d{20}\.json")
 CHECKPOINT = re.compile(r"\d{20}\.checkpoint\.parquet")
+
+
+def versions(kind: re.Pattern[str], names: Iterable[str]) -> list[int]:
+    """Of the commits or the checkpoints among a log's files, in order."""
+    return sorted(int(name[:20]) for name in names if kind.fullmatch(name))
 
 
 def repair(folder: Path) -> None:

@@ -34,7 +34,7 @@ def shorten_log(table: Table, grace: int) -> None:
     entries = log.entries.files(recursive=False)
     table.refresh()
     commits = {int(one.name[:20]): _time(one) for one in entries if torn.COMMIT.fullmatch(one.name)}
-    checkpoints = [int(one.name[:20]) for one in entries if torn.CHECKPOINT.fullmatch(one.name)]
+    checkpoints = torn.versions(torn.CHECKPOINT, (entry.name for entry in entries))
     old = (n for n, made in commits.items() if made <= cutoff or n <= log.version - KEPT_COMMITS)
     horizon, first = max(old, default=0), min(commits, default=0)
     if horizon > max(checkpoints, default=0):  # Writers make one only every 100 commits.
@@ -110,9 +110,8 @@ def _fence(table: Table, doomed: list[Entry]) -> None:
 
 def _in_grace(table: Table) -> set[str]:
     """The log is read first, since names move from it to the lists."""
-    entries = table.log.entries.files(recursive=False)
-    versions = [int(one.name[:20]) for one in entries if torn.COMMIT.fullmatch(one.name)]
-    paths = set(_replaced(table, versions))
+    names = (entry.name for entry in table.log.entries.files(recursive=False))
+    paths = set(_replaced(table, torn.versions(torn.COMMIT, names)))
     return paths.union(*(_listed(table, entry) for entry in (table.folder / _LISTS).files()))
 
 

@@ -38,7 +38,7 @@ _FROM_THE_PAGE = ("cookie:", "referer:")
 class Traces:
     def __init__(self, erased: Erased, mentions: Mentions | None = None) -> None:
         """With `mentions`, the ids are blanked in others' events too."""
-        self._mentioned = mentions or Mentions(erased, ())
+        self._mentions = mentions or Mentions(erased, ())
         self._holds = lru_cache(maxsize=1 << 14)(erased.holds)
 
     def any_record(self, record: bytes) -> bytes | None:
@@ -47,7 +47,7 @@ class Traces:
             return self.bad_row(record)
         if b"\0" not in record and record.count(b"\t") >= len(FIELDS) - 1:
             is_theirs = self._owns_fields(record.decode(errors="replace"))
-            return None if is_theirs else self._mentioned.record(record)
+            return None if is_theirs else self._mentions.record(record)
         return self.record(record)
 
     def record(self, record: bytes) -> bytes | None:
@@ -86,7 +86,7 @@ class Traces:
                 return record
             for message in data["failure"].get("messages", ()):  # These may quote the whole body.
                 message.update({name: None for name in ("value", "json") if name in message})
-            failure = self._mentioned.json(data["failure"])
+            failure = self._mentions.json(data["failure"])
             return jsontext.encode(row | {"data": data | {"payload": kept, "failure": failure}})
         except MISSHAPEN:
             return None if self._in_text(record.decode(errors="replace")) else record
@@ -108,9 +108,9 @@ class Traces:
         if (kept := self._request(request, parameters)) is None:
             return None
         if kept == request:
-            return self._mentioned.json(payload)
+            return self._mentions.json(payload)
         if "raw" in payload:
-            return self._mentioned.json(payload | {"raw": fitted_request(kept)})
+            return self._mentions.json(payload | {"raw": fitted_request(kept)})
         return fitted_request(kept)
 
     def _request(self, request: Json, query: Mapping[str, Any]) -> Json | None:
@@ -133,9 +133,9 @@ class Traces:
             scrubbed = (self._header(header, was_shared) for header in headers)
             kept["headers"] = [header for header in scrubbed if header is not None]
         for key in (name, "refererUri"):
-            if request.get(key) and self._mentions(request[key], _DISTINCTIVE):
+            if request.get(key) and self._has_word(request[key], _DISTINCTIVE):
                 kept[key] = None
-        return dict(self._mentioned.json(kept))
+        return dict(self._mentions.json(kept))
 
     def _body(self, body: str, shared: Json, query: Mapping[str, Any]) -> str | None:
         with suppress(*MISSHAPEN):
@@ -166,7 +166,7 @@ class Traces:
             return header
         name, _, value = header.partition(":")
         shortest = 1 if was_shared and name.lower() == "cookie" else _DISTINCTIVE
-        kept = [part for part in value.split(";") if not self._mentions(part, shortest)]
+        kept = [part for part in value.split(";") if not self._has_word(part, shortest)]
         if len(kept) > value.count(";"):
             return header
         return f"{name}:{';'.join(kept)}" if kept else None
@@ -187,7 +187,7 @@ class Traces:
 
     def _in_text(self, text: str) -> bool:
         """For what is cut short or damaged."""
-        return self._owns_fields(text) or self._names_an_id(text) or self._mentions(text)
+        return self._owns_fields(text) or self._names_an_id(text) or self._has_word(text)
 
     def _names_an_id(self, text: str) -> bool:
         for name, value in _IN_JSON.findall(text):
@@ -196,7 +196,7 @@ class Traces:
                     return True
         return any(self._owns(dict(parse_qsl(f"{n}={v}"))) for n, v in _IN_QUERY.findall(text))
 
-    def _mentions(self, text: str, shortest: int = _DISTINCTIVE) -> bool:
+    def _has_word(self, text: str, shortest: int = _DISTINCTIVE) -> bool:
         words = {word for pattern in _WORDS for word in pattern.findall(unquote(text))}
         return any(self._holds(kind, it) for it in words if len(it) >= shortest for kind in Id)
 

@@ -309,6 +309,7 @@ def test_upkeep_runs_beside_loaders(tmp_path, caplog, monkeypatch):
 
 def test_an_import_tends_a_lake_that_has_no_loader(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "COMMIT_BYTES", 1)
+    monkeypatch.setattr("piste.extract.blocks._MOST_PARTS", 1)
     files = [tmp_path / f"{n}.tsv" for n in range(8)]
     for file in files:
         file.write_bytes(lines(1)[0] + b"\n")

@@ -82,11 +82,9 @@ def read_enrich(file: Document) -> Layout:
     bad, key = outputs.take("bad"), outputs.take("partitionKey").under("partitionKey")
     unused |= outputs.take("pii").under("pii").names()  # Only `emitEvent` would write to it.
     if any(leaf.value is not None for leaf in outputs.take("failed").leaves.values()):
-        log.warning(
-            "%s: nothing is written to %s.failed. Each failed event is a bad row, which "
-            "`piste load` keeps and `piste replay` repairs.",
-            file.source,
-            ".".join(outputs.origin),
+        raise PisteError(
+            f"{file.source}: {'.'.join(outputs.origin)}.failed is not supported: Piste writes "
+            "a failed event only as a bad row, which `piste load` keeps. Remove the block."
         )
     outputs.parse(_Nothing, file.source, ["enriched" if old else "good", "bad", "partitionKey"])
     settings = root.parse(EnrichSettings, file.source, ["input", "output", "streams", "source"])

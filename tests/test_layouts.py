@@ -228,17 +228,6 @@ def test_enrich_on_kinesis_takes_over_snowplows_default_table():
     assert streams["enriched"].partition_key == "app_id"
 
 
-def test_a_stream_for_failed_events_is_left_unwritten_with_a_warning(caplog):
-    text = """input { topicName = raw, bootstrapServers = b }
-        output.good { topicName = good, bootstrapServers = b }
-        output.bad { topicName = bad, bootstrapServers = b }"""
-    with_failed = read(read_enrich, text + "\noutput.failed { topicName = failed }")
-
-    assert with_failed.streams == read(read_enrich, text).streams
-    [warning] = [one.message for one in caplog.records if one.levelno == logging.WARNING]
-    assert "nothing is written to output.failed" in warning
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
 def test_base64_in_either_alphabet_or_wrapped(encode):
@@ -299,6 +288,7 @@ KINESIS_ENRICH = R93_ENRICH.replace("KIND", "kinesis")
         (KINESIS_ENRICH, ("partitionKey", "partitionkey"), "Did you mean partitionKey?"),
         (KINESIS_ENRICH, ("minBackoff", "minBackof"), "Did you mean minBackoff?"),
         (KINESIS_ENRICH, ("= AKIA", "= iam"), "enrich.aws: give both parts"),
+        (KINESIS_ENRICH, ("bad = ", "failed = f, bad = "), "streams.out.failed is not supported"),
         ("input.type = stdin, output.good.type = stdout", ("", ""), "output.bad is missing"),
         ("input.type = stdin, outptu.good.type = stdout", ("", ""), "Did you mean output?"),
         (KINESIS_ENRICH, ("source = kinesis", ""), "does not say which broker"),

@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
 import piste
@@ -76,8 +77,8 @@ def _rows(events: int) -> tuple[Row, Row]:
         listing = timed(*PISTE, "failures", "--data", plain)
         by_hand = timed(sys.executable, "-c", _GROUP, plain)
         replays = [
-            timed(*PISTE, "replay", "--data", plain),
-            timed(*PISTE, "replay", "--data", fixed, "--fix", fix),
+            timed(*PISTE, "replay", "--data", plain, stderr=DEVNULL),
+            timed(*PISTE, "replay", "--data", fixed, "--fix", fix, stderr=DEVNULL),
         ]
         assert _count(plain) == _count(fixed) == _count(live) > 0
 

@@ -3,6 +3,7 @@
 Those commits follow each other at once, so a round of upkeep comes after every 30, as it does at
 one commit a second. Rounds are not in the commit time: in a loader they have a thread of their own.
 The last commits take turns with a new table's first, so that a busy machine slows both alike.
+The untimed commits in between leave out their empty columns, which halves the wait.
 """
 
 import shutil
@@ -21,6 +22,7 @@ from uuid import uuid4
 import psutil
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
+from msgspec.structs import astuple
 
 import piste
 from benchmarks import month_of_events
@@ -37,7 +39,7 @@ from piste.lake.placement import Versions
 from piste.lake.table import Table, removal
 from piste.lake.upkeep import Upkeep
 from piste.model import clock
-from piste.model.event import FIELDS
+from piste.model.event import Event
 
 COMMITS_A_ROUND = 30
 EVENTS_A_COMMIT = 20
@@ -169,6 +171,8 @@ def _batches(commits: int) -> Iterator[tuple[list[str], pa.Table]]:
     for first in range(0, commits, 100):
         lines = Lines([_line(first + s, n) for s in range(100) for n in range(EVENTS_A_COMMIT)])
         keys, rows = lines.event_keys(), events.event_rows(lines, versions, events.LAYOUT.schema)
+        if YOUNG <= first < commits - YOUNG:
+            rows = rows.select([n for n in rows.column_names if rows[n].null_count < len(rows)])
         for start in range(0, len(keys), EVENTS_A_COMMIT):
             yield keys[start : start + EVENTS_A_COMMIT], rows.slice(start, EVENTS_A_COMMIT)
 
@@ -183,4 +187,4 @@ def _line(second: int, n: int) -> bytes:
         "domain_userid": f"user-{(second // 60 * 7 + n) % 5000}",
         "page_urlpath": f"/product/{(second * 31 + n * n) % 200}",
     }
-    return "\t".join(fields.get(name, "") for name in FIELDS).encode()
+    return "\t".join(astuple(Event(**fields))).encode()

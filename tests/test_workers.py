@@ -1,3 +1,4 @@
+import multiprocessing
 from contextlib import closing
 from functools import partial
 
@@ -6,7 +7,7 @@ import pytest
 
 from piste.workers import Workers
 from support.pipeline import wait_until
-from support.shouting import refuse, set_up
+from support.shouting import die_while_a_worker_is_busy, refuse, set_up
 
 RECORDS = [b"a", b"b", b"c", b"d", b"e"]
 
@@ -45,12 +46,15 @@ def test_an_answer_that_nobody_waited_for_is_not_given_for_the_next_batch():
     assert shares == [([b"b"], b"B")]
 
 
-def test_an_idle_worker_exits_and_is_started_again_when_needed(caplog):
+@pytest.mark.parametrize("is_terminated", [False, True])
+def test_an_idle_or_terminated_worker_is_started_again_when_needed(caplog, is_terminated):
     others = set(psutil.Process().children())
     with once_ready(Workers(1, partial(set_up, 1.0)), 2) as workers:
         new = set(psutil.Process().children()) - others
         (worker,) = (child for child in new if "spawn_main" in " ".join(child.cmdline()))
-        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+        if is_terminated:
+            worker.terminate()
+        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE, 20)
 
         once_ready(workers, 2)
 
@@ -63,3 +67,35 @@ def test_a_worker_that_cannot_start_is_done_without(caplog):
     wait_until(lambda: list(workers.share(RECORDS)) == [(RECORDS, None)] and caplog.records)
 
     assert "goes on without it" in caplog.text
+
+
+def test_a_worker_that_the_system_refuses_is_done_without(caplog, monkeypatch):
+    def start(_):
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+
+    monkeypatch.setattr(multiprocessing.get_context("spawn").Process, "start", start)
+    workers = Workers(1, set_up)
+
+    assert [list(workers.share(RECORDS)) for _ in range(2)] == [[(RECORDS, None)]] * 2
+    assert len(caplog.records) == 1
+
+
+def test_a_worker_may_start_processes_as_its_stage_may():
+    with once_ready(Workers(1, set_up), 2) as workers:
+        assert list(workers.share([b"a", b"delegated"], b""))[1][1] == b"DELEGATED"
+
+
+def test_a_busy_worker_does_not_outlive_its_stage():
+    ours, theirs = multiprocessing.Pipe()
+    spawn = multiprocessing.get_context("spawn")
+    spawn.Process(target=die_while_a_worker_is_busy, args=(theirs,)).start()
+    theirs.close()
+    pid = ours.recv()
+
+    def has_ended():
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(has_ended, 20)

@@ -8,11 +8,13 @@ Each has a pipe of its own. In a pool's shared queue, a killed worker can leave 
 
 import logging
 import multiprocessing
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from threading import Thread
 from typing import Any, Generic, TypeVar
 
 from piste.errors import PisteError
@@ -73,12 +75,10 @@ class _Worker:
         if self._process and self._pipe.poll():
             self.receive()  # Its greeting, an answer that nobody waited for, or its end.
         if not self._process and time.monotonic() >= self._not_before:
-            context = multiprocessing.get_context("spawn")
-            self._pipe, theirs = context.Pipe()
-            process = context.Process(target=_main, args=(self._set_up, theirs), daemon=True)
-            with theirs:
-                process.start()
-            self._process, self._owes_an_answer = process, True
+            try:
+                self._start()
+            except OSError as error:  # A limit on processes, files or memory.
+                self._do_without(f"cannot start: {error.strerror}")
         return bool(self._process) and not self._owes_an_answer
 
     def send(self, task: object) -> None:
@@ -93,9 +93,9 @@ class _Worker:
         except (EOFError, OSError):
             assert self._process
             self._process.join()
-            if code := self._process.exitcode:
-                log.warning("A worker ended with code %d. The stage goes on without it.", code)
-                self._not_before = time.monotonic() + _PAUSE_AFTER_DEATH_SECONDS
+            # An init system sends SIGTERM to every process, and the stage has yet to drain.
+            if (code := self._process.exitcode) not in (0, -signal.SIGTERM):
+                self._do_without(f"ended with code {code}")
             self.stop()
             return None
 
@@ -106,23 +106,52 @@ class _Worker:
             self._pipe.close()
             self._process = None
 
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        process = context.Process(target=_main, args=(self._set_up, theirs), daemon=True)
+        with theirs:
+            process.start()
+        self._process, self._owes_an_answer = process, True
+
+    def _do_without(self, reason: str) -> None:
+        log.warning("A worker %s. The stage goes on without it.", reason)
+        self._not_before = time.monotonic() + _PAUSE_AFTER_DEATH_SECONDS
+
 
 def _main(set_up: SetUp[Any], pipe: Connection) -> None:
+    # A daemon may not start processes, and a user's enrichment that did so would fail its events.
+    multiprocessing.current_process().daemon = False
+    Thread(target=_end_with_the_stage, daemon=True).start()
+    code = 1
     try:
-        work = set_up()
-        answer = None
-        with suppress(EOFError, ConnectionError):  # The stage has gone.
-            while True:
-                pipe.send(answer)
-                del answer
-                if not pipe.poll(IDLE_SECONDS):
-                    return
-                # The timer's signal has no handler, so it ends even a library's endless loop.
-                signal.setitimer(signal.ITIMER_VIRTUAL, _STALL_CPU_SECONDS)
-                answer = work(*pipe.recv())
+        _serve(set_up(), pipe)
+        code = 0
     except PisteError as error:
         log.warning("%s", error)
-        raise SystemExit(1) from None
     except Exception:  # Or multiprocessing would print it, past the log's format.
         log.exception("A worker was stopped by an error.")
-        raise SystemExit(1) from None
+    finally:
+        # A usual exit waits for any thread of a user's enrichment, and the stage for the exit.
+        os._exit(code)
+
+
+def _serve(work: Work[Any], pipe: Connection) -> None:
+    answer = None
+    with suppress(EOFError, ConnectionError):  # The stage has gone.
+        while True:
+            pipe.send(answer)
+            del answer
+            if not pipe.poll(IDLE_SECONDS):
+                return
+            # The timer's signal has no handler, so it ends even a library's endless loop.
+            signal.setitimer(signal.ITIMER_VIRTUAL, _STALL_CPU_SECONDS)
+            answer = work(*pipe.recv())
+
+
+def _end_with_the_stage() -> None:
+    """A share that waits on a slow service would otherwise outlast it."""
+    stage = multiprocessing.parent_process()
+    assert stage
+    stage.join()
+    os._exit(0)

@@ -86,6 +86,20 @@ def test_the_lake_is_the_same(tmp_path, answers):
     ]
 
 
+def test_the_loader_leaves_no_worker_waiting_to_answer(monkeypatch):
+    class Two:
+        def share(self, records, schema):
+            yield records[:1], None
+            self.has_answered = True
+            yield records[1:], shares.Share([], None)
+
+    monkeypatch.setattr(shares, "_WORTH_SHARING_BYTES", 0)
+    monkeypatch.setattr(shares, "convert_share", lambda *_, **__: None)
+
+    assert shares.convert(workers := Two(), None, [b"a new column", b"none"], None) is None
+    assert workers.has_answered
+
+
 def test_enrichments_that_were_edited_after_the_start_are_not_used(tmp_path, answers):
     setup = Setup(tmp_path)
     setup.add("anon_ip", anonOctets=1)

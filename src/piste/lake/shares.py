@@ -1,6 +1,5 @@
 """A large batch of enriched lines to keys and rows, in several processes at once."""
 
-from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -33,10 +32,16 @@ def convert(
     """For undamaged records. None if they are few, no worker is ready, or `schema` must grow."""
     if sum(map(len, records)) < _WORTH_SHARING_BYTES:
         return None
-    here, shares = partial(convert_share, versions, schema=schema), []
+    shares, fits = [], True
+    # To the end, since a worker whose answer is not taken can never go idle and exit.
     for part, done in workers.share(records, schema):
-        if len(part) == len(records) or not (share := done or here(part)):
+        if len(part) == len(records):
             return None
-        shares.append(share)
+        if fits and (share := done or convert_share(versions, part, schema)):
+            shares.append(share)
+        else:
+            fits = False
+    if not fits:
+        return None
     rows = pa.concat_tables([share.rows for share in shares], promote_options="default")
     return Share([key for share in shares for key in share.keys], rows)

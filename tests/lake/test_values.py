@@ -11,6 +11,7 @@ from piste.lake.values import Converter
 
 MONEY = {"type": "number", "multipleOf": 0.01, "minimum": -1000, "maximum": 1000}
 WIDE = {"type": "number", "multipleOf": 1e-10, "minimum": -1e20, "maximum": 1e20}
+FINE = {"type": "number", "multipleOf": 1e-30, "minimum": -1e7, "maximum": 1e7}
 INSTANT = {"type": "string", "format": "date-time"}
 DATE = {"type": "string", "format": "date"}
 
@@ -27,7 +28,7 @@ def nested(leaf):
     return {"type": "object", "properties": {"items": {"type": "array", "items": inner}}}
 
 
-CONVERTERS = [Converter(column_type(nested(leaf))) for leaf in (MONEY, WIDE, INSTANT, DATE)]
+CONVERTERS = [Converter(column_type(nested(leaf))) for leaf in (MONEY, WIDE, FINE, INSTANT, DATE)]
 
 
 @settings(max_examples=300)
@@ -36,6 +37,7 @@ CONVERTERS = [Converter(column_type(nested(leaf))) for leaf in (MONEY, WIDE, INS
 @example("1e-400")
 @example("-0.0")
 @example("0.001")
+@example("400000000")
 @example("999999999999999")
 @example('"12.5"')
 @example('"0000-01-01"')

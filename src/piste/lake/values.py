@@ -34,6 +34,7 @@ _COUNTS: dict[Leaf, pa.DataType] = {Scalar.DATE: pa.int32(), Scalar.TIMESTAMP: p
 _LONGEST_VALUE = 999_000  # Arrow's JSON reader refuses a line of over a million bytes.
 # Decimals are read as doubles, which keep up to 15 digits exactly.
 _BEYOND_A_DOUBLE = r"[:,\[]\s*-?(?:[\d.]{16}|[\d.]+[eE])"
+_FINEST_SCALE = 38 - 15  # Past it, 15 digits overflow in Arrow's cast, which does not notice.
 _YEAR_ZERO = r'"0000-|\\u00[23]'  # Arrow has one and Python has not. An escape could hide it.
 
 
@@ -55,8 +56,11 @@ class Converter:
         self._fitted = _json_type(column, lambda leaf: _COUNTS.get(leaf) or arrow_type(leaf))
         self._sent, *self._casts = (_json_type(column, it) for it in (_sent, _spelt, arrow_type))
         parts = set(_parts(column))
-        self._reads_as_sent = parts.isdisjoint({None, Scalar.JSON})
-        doubts = [_BEYOND_A_DOUBLE] if any(isinstance(part, Fixed) for part in parts) else []
+        scales = [part.scale for part in parts if isinstance(part, Fixed)]
+        self._reads_as_sent = parts.isdisjoint({None, Scalar.JSON}) and all(
+            scale <= _FINEST_SCALE for scale in scales
+        )
+        doubts = [_BEYOND_A_DOUBLE] if scales else []
         self._doubts = doubts + ([] if parts.isdisjoint(_COUNTS) else [_YEAR_ZERO])
 
     def convert(self, texts: Sequence[msgspec.Raw]) -> tuple[pa.Array, list[int]]:

@@ -114,3 +114,10 @@ def test_a_wrong_date_time_is_reported_as_one():
     (report,) = Validator({"format": "date-time"}).reports("soon")
 
     assert (report["keyword"], report["message"]) == ("format", "$: is not a valid date-time")
+
+
+def test_a_date_time_may_have_a_space_wherever_a_ref_leads():
+    schema = {"$ref": "#/components/at", "components": {"at": {"format": "date-time"}}}
+
+    assert Validator(schema).is_valid("2024-01-01 00:00:00Z")
+    assert not Validator(schema).is_valid("2024-01-01")

@@ -141,6 +141,8 @@ def _adapt(schema: Any) -> Any:
             adapted[keyword] = _adapt(value)
         elif keyword in HOLDS_SCHEMAS_BY_NAME and isinstance(value, dict):
             adapted[keyword] = {name: _adapt(inner) for name, inner in value.items()}
+        elif isinstance(value, dict):  # A `$ref` may lead under any name.
+            adapted[keyword] = _adapt(value)
     if schema.get("format") == "uuid" and isinstance(schema.get("allOf", []), list):
         # As a pattern, it is checked without a call back into Python.
         adapted["allOf"] = [*adapted.get("allOf", []), _UUID_CHECK]

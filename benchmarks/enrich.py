@@ -51,7 +51,7 @@ def run(quick: bool) -> Iterator[Row]:
         given = f"{workload}, {events:,} events" if workload == USUAL else workload
         with _stored(requests(workload, events)) as folder:
             enriched = _measure("enrich", folder)
-            assert enriched.good > 0.4 * events, enriched
+            assert enriched.good > (0.4 if workload == "Half invalid" else 0.9) * events, enriched
             yield _row("Enrich", given, enriched, at_most=5)
             if workload in ("POSTs of one", "POSTs of 100", "GETs"):
                 continue  # How events were sent makes no difference to the loader.
@@ -59,13 +59,16 @@ def run(quick: bool) -> Iterator[Row]:
             assert (loaded.good, loaded.bad) == (enriched.good, enriched.bad)
             loads.append(_row("Load", given, loaded))
 
-    with _stored(map(_located, requests(USUAL, _EVENTS))) as folder:
+    with _stored(map(located, requests(USUAL, _EVENTS))) as folder:
         write_every_enrichment(folder / "enrichments")
         enriched = _measure("enrich", folder)
         assert enriched.good > 0.9 * _EVENTS, enriched
-        everything = "Every local enrichment" if _databases() else "All but ip_lookups"
-        yield _row("Enrich", everything, enriched)
+        yield _row("Enrich", every_enrichment().capitalize(), enriched)
     yield from loads
+
+
+def every_enrichment() -> str:
+    return "every local enrichment" + ("" if _databases() else " but ip_lookups")
 
 
 def write_every_enrichment(folder: Path) -> Path:
@@ -112,7 +115,7 @@ def _databases() -> dict[str, dict[str, object]]:
     }
 
 
-def _located(post: Post) -> Post:
+def located(post: Post) -> Post:
     """Give each visitor an address of their own, in a network that the test database knows."""
     visitor = sha256(post.headers["Cookie"].encode()).digest()[:6].hex(":", 2)
     post.headers["X-Forwarded-For"] = f"2001:480::{visitor}"

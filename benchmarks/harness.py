@@ -66,9 +66,9 @@ class Peak:
 
 
 def cpu_seconds(pid: int) -> float:
-    """What a running process and its living descendants have used so far."""
+    """What a running process and its descendants have used so far, ended ones included."""
     root = psutil.Process(pid)
-    return sum(sum(part.cpu_times()[:2]) for part in (root, *root.children(recursive=True)))
+    return sum(sum(part.cpu_times()[:4]) for part in (root, *root.children(recursive=True)))
 
 
 @contextmanager

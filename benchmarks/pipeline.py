@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import piste
 from benchmarks import clients, workloads
-from benchmarks.enrich import write_every_enrichment
+from benchmarks.enrich import every_enrichment, located, write_every_enrichment
 from benchmarks.harness import Peak, cpu_seconds, raw_request, server
 from benchmarks.table import Row, limit, speed
 from piste.demo.traffic import PATH, Post
@@ -53,10 +53,10 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 @contextmanager
-def _up(*options: object, data: Path | None = None) -> Iterator[_Running]:
+def _up(*options: object) -> Iterator[_Running]:
     with TemporaryDirectory() as name:
         folder = workloads.write_schemas(Path(name))
-        data = data or folder / "data"
+        data = folder / "data"
         # A short retention, so that the streams are trimmed as they would be in a long run.
         (folder / "piste.conf").write_text("streams.retention = 10 seconds")
         usual = ("--port", 0, "--admin-port", 0, "--offline", "--config", folder / "piste.conf")
@@ -122,18 +122,19 @@ def _flood(posts: list[Post], rounds: int) -> Row:
 
 def _backlog(posts: list[Post]) -> Row:
     """With slow enrichments, or enrich and the loader would fill two cores without any worker."""
-    records, events, seconds = [*map(workloads.record, posts)], _events(posts), []
+    records, events, seconds = [workloads.record(located(it)) for it in posts], _events(posts), []
     for workers in (1, 2):
         with TemporaryDirectory() as name:
-            data, enrichments = Path(name, "data"), write_every_enrichment(Path(name, "enrich"))
-            with closing(Options(data, UpSettings()).open_stream("raw")) as raw:
-                raw.append(records)
+            enrichments = write_every_enrichment(Path(name, "enrich"))
             options = ("--workers", workers, "--enrichments", enrichments)
-            with _up(*options, data=data) as pipeline, Peak(pipeline.pid) as peak:
+            with _up(*options) as pipeline, Peak(pipeline.pid) as peak:
+                # Only now, or enrich would have a head start while the other stages come up.
+                with closing(Options(pipeline.data, UpSettings()).open_stream("raw")) as raw:
+                    raw.append(records)
                 start = time.monotonic()
                 pipeline.wait_for(events)
                 seconds.append(time.monotonic() - start)
-    given = f"A backlog of {_EVENTS:,}, every local enrichment"
+    given = f"A backlog of {_EVENTS:,}, {every_enrichment()}"
     ratio = speed(seconds[0] / seconds[1], "one worker")
     measured = f"{events / seconds[1]:,.0f} events/s"
     return Row("`piste up --workers 2`", given, measured, (ratio,), peak.megabytes)

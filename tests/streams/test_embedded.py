@@ -53,7 +53,7 @@ def test_trimming_leaves_no_trace_and_keeps_the_count(connect, tmp_path):
     read(stream, "reader")
     stream.append([b"c"])
 
-    assert (stream.appended(), stream.lags()) == (3, {"reader": 1})
+    assert (stream.appended(), stream.lag("reader").records) == (3, 1)
     assert read(stream, "reader").progress == Progress(first.progress.stream_id, 3, 2)
     stream.close()
     assert not any(b"PERSON" in file.read_bytes() for file in tmp_path.iterdir())
@@ -82,13 +82,13 @@ def test_a_consumer_commits_only_after_its_handler_outlasts_an_outage(connect):
     stop.set()
 
     def handle(batch):
-        lag_at_each_try.append(stream.lags()["reader"])
+        lag_at_each_try.append(stream.lag("reader").records)
         if len(lag_at_each_try) < 3:
             raise TransientError("Down.")
 
     consume("reader", [Subscription(stream, handle, 1000)], stop, pace=0)
 
-    assert (lag_at_each_try, stream.lags()) == ([1, 1, 1], {"reader": 0})
+    assert (lag_at_each_try, stream.lag("reader").records) == ([1, 1, 1], 0)
 
 
 class Disk:

@@ -1,8 +1,7 @@
 """Who sent a request: the network user id, its cookie, and what an anonymous request leaves out."""
 
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from email.utils import formatdate
 from functools import lru_cache
 
@@ -11,6 +10,7 @@ from multidict import CIMultiDictProxy, istr
 
 from piste.collector.cookie_settings import BounceSettings, CookieSettings, DoNotTrackSettings
 from piste.model.event import UUID_PATTERN
+from piste.model.uuids import random_uuids
 
 Headers = CIMultiDictProxy[str]
 
@@ -36,7 +36,7 @@ class NetworkIds:
         name = re.escape(settings.name)
         self._cookie = re.compile(rf'{name}(?<![^;,\s]{name})="?({UUID_PATTERN})(?![^";,\s])')
         self._marker = re.compile(rf"(?:^|[&;]){re.escape(bounce.name)}(?:[=&;]|$)")
-        self.new = _new_ids().__next__
+        self.new = random_uuids().__next__
         self._around_id = lru_cache(maxsize=256)(self._format_around_id)
 
     def known(self, query: str, headers: Headers) -> str | None:
@@ -78,15 +78,6 @@ class NetworkIds:
             pieces[1] += f"Set-Cookie: {settings.client_cookie_name}="
             pieces.append(start + end)
         return pieces
-
-
-def _new_ids() -> Iterator[str]:
-    """Random UUIDs. Made many at a time, since each system call lets the writer's thread cut in."""
-    while True:
-        digits = os.urandom(4096).hex()
-        for start in range(0, len(digits), 32):
-            x = digits[start : start + 32]
-            yield f"{x[:8]}-{x[8:12]}-4{x[13:16]}-{'89ab'[int(x[16], 16) % 4]}{x[17:20]}-{x[20:]}"
 
 
 def opt_out_test(settings: DoNotTrackSettings) -> Callable[[Headers], bool] | None:

@@ -154,11 +154,6 @@ class EmbeddedStream:
         with disk.outages(self._path):
             return int(self._db.execute(f"SELECT {APPENDED}").fetchone()[0])
 
-    def lags(self) -> dict[str, int]:
-        """How many records each group has yet to commit."""
-        with disk.outages(self._path):
-            return dict(self._db.execute(f"SELECT name, {APPENDED} - position FROM groups"))
-
     def _require_room(self, size: int) -> None:
         try:
             self.room.require(size, whole_reserve=self.is_entrance)

@@ -1,21 +1,15 @@
 """What several backends do to records before sending them."""
 
-import os
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 
+from piste.model.uuids import random_uuids
 from piste.streams.protocol import Keys
 
 
 def with_random_keys(keys: Keys | None, count: int) -> list[str]:
     """A key for every record: its own, or else a random UUID."""
-    digits = os.urandom(16 * count).hex()  # A fifth of the time that `uuid4` would take.
-    return [
-        key
-        or f"{digits[n : n + 8]}-{digits[n + 8 : n + 12]}-4{digits[n + 13 : n + 16]}"
-        f"-a{digits[n + 17 : n + 20]}-{digits[n + 20 : n + 32]}"
-        for key, n in zip(keys or repeat(None), range(0, 32 * count, 32), strict=False)
-    ]
+    uuids = random_uuids()
+    return [key or next(uuids) for key in keys or [None] * count]
 
 
 def slices(sizes: Sequence[int], most_bytes: int, most_records: int) -> Iterator[slice]:

@@ -100,7 +100,7 @@ def _set_up_erasure(options: Options) -> Run:
     def run(_: Event) -> None:
         try:
             finish_erasures(options)
-            log.info("An erasure that was cut off is now finished.")
+            log.info("Every erasure is finished.")
         except PisteError as error:
             log.warning("Cannot finish an erasure: run `piste erase` again. %s", error)
 

@@ -16,7 +16,7 @@ from piste.errors import PisteError
 from piste.lake.settings import LoaderSettings
 from piste.registry.settings import RegistrySettings
 from piste.streams import Stream
-from piste.streams.embedded import EmbeddedStream, StreamSettings
+from piste.streams.embedded import EmbeddedStream, StreamSettings, file_of
 from piste.streams.metered import Metered
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Options:
         return Metered(stream, name)
 
     def open_embedded(self, name: str) -> EmbeddedStream:
-        stream = EmbeddedStream(self.data / "streams" / f"{name}.sqlite", self.settings.streams)
+        stream = EmbeddedStream(file_of(self.data, name), self.settings.streams)
         stream.is_entrance = name == "raw"
         return stream
 

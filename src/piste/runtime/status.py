@@ -16,6 +16,7 @@ from piste.runtime.layouts.block import Block
 from piste.runtime.options import READERS, STREAMS
 from piste.streams import ledger
 from piste.streams.backends.embedded import EmbeddedEndpoint
+from piste.streams.embedded import file_of
 from piste.streams.endpoint import Endpoint
 
 File = str | os.PathLike[str]
@@ -81,7 +82,7 @@ def _lags(folder: Path, endpoints: dict[str, Endpoint]) -> tuple[StageLag, ...]:
 
 def _paths(folder: Path, endpoints: dict[str, Endpoint]) -> dict[str, Path]:
     return {
-        role: folder / "streams" / f"{endpoint.name or role}.sqlite"
+        role: file_of(folder, endpoint.name or role)
         for role, endpoint in endpoints.items()
         if isinstance(endpoint, EmbeddedEndpoint)
     }

@@ -196,6 +196,10 @@ class EmbeddedStream:
         return records, position
 
 
+def file_of(data: Path, name: str) -> Path:
+    return data / "streams" / f"{name}.sqlite"
+
+
 def lag_of(db: sqlite3.Connection, group: str) -> Lag:
     query = f"""
         SELECT {APPENDED} - position,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from piste.streams.embedded import EmbeddedStream, StreamSettings
+from piste.streams.embedded import EmbeddedStream, StreamSettings, file_of
 from piste.streams.endpoint import Endpoint
 from piste.streams.protocol import Stream
 
@@ -25,7 +25,7 @@ class EmbeddedEndpoint(Endpoint, StreamSettings):
     )
 
     def open(self, role: str, data: Path) -> Stream:
-        return EmbeddedStream(data / "streams" / f"{self.name or role}.sqlite", self)
+        return EmbeddedStream(file_of(data, self.name or role), self)
 
 
 ENDPOINT = EmbeddedEndpoint

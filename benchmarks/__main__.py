@@ -4,15 +4,14 @@ import argparse
 import os
 import platform
 from importlib import import_module
-from pathlib import Path
 
 from benchmarks.table import HEADER
 
-BENCHMARKS = [
-    module.stem
-    for module in sorted(Path(__file__).parent.glob("[a-z]*.py"))
-    if "\ndef run(quick" in module.read_text()
-]
+BENCHMARKS = (
+    *("collector", "enrich", "pipeline", "streams", "registry"),
+    *("extract", "adobe", "spark"),
+    *("console", "commands", "replay", "privacy", "upkeep"),
+)
 
 
 def main() -> None:

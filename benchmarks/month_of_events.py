@@ -17,7 +17,6 @@ from deltalake.transaction import AddAction
 
 import piste
 from benchmarks.workloads import new_enricher, record
-from piste.demo.schemas import write_registry
 from piste.demo.traffic import SmallShop
 from piste.iglu.settings import SchemaSettings, build_resolver
 from piste.lake.files import typed
@@ -25,6 +24,7 @@ from piste.lake.loader import Loader
 from piste.lake.location import Lake
 from piste.lake.once import WRITTEN
 from piste.lake.table import Table, removal
+from support.shop import write_registry
 
 SIZES = (5000, 1_000_000, 10_000_000)
 DAYS = 30

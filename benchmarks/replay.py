@@ -16,7 +16,8 @@ import piste
 from benchmarks import workloads
 from benchmarks.harness import timed
 from benchmarks.table import Row, cost, speed
-from piste.demo.schemas import CUSTOMER, write_registry
+from piste.demo.schemas import CUSTOMER
+from support.shop import write_registry
 
 PISTE = (sys.executable, "-m", "piste")
 

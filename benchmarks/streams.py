@@ -17,12 +17,12 @@ import pybase64
 from benchmarks.harness import Peak, cpu_seconds, raw_request, requests_per_second
 from benchmarks.table import Row, speed
 from benchmarks.workloads import record
-from piste.demo.schemas import write_registry
 from piste.demo.traffic import PATH, Post, Traffic
 from piste.enrich.configure import DEFAULTS
 from piste.streams.consume import retrying
 from support.brokers import Kafka, free_ports, open_stream
 from support.pipeline import PISTE, wait_until
+from support.shop import write_registry
 from support.stages import status
 
 _ENRICHMENT_SCHEMA = "iglu:com.snowplowanalytics.snowplow/{}/jsonschema/1-0-0"

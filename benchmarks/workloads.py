@@ -10,7 +10,7 @@ from random import Random
 from typing import Any
 from urllib.parse import urlencode
 
-from piste.demo.schemas import CUSTOMER, write_registry
+from piste.demo.schemas import CUSTOMER
 from piste.demo.traffic import PATH, Parameters, Post, Traffic
 from piste.enrich.configure import DEFAULTS, load_enrichments
 from piste.enrich.pipeline import Enricher
@@ -19,6 +19,7 @@ from piste.iglu.settings import SchemaSettings, build_resolver
 from piste.model import clock
 from piste.model import payload as thrift
 from piste.model.payload import Payload
+from support.shop import write_registry
 
 USUAL = "POSTs of 1 to 10"
 

@@ -5,7 +5,6 @@ from itertools import islice
 import pytest
 
 import piste
-from piste.demo import schemas
 from piste.demo.traffic import PATH, Traffic
 from piste.extract import archive as importer
 from piste.extract import blocks
@@ -18,6 +17,7 @@ from piste.streams.embedded import EmbeddedStream, StreamSettings
 from support.archives import BLOG_POST, WEB_PAGE, joined, line
 from support.pipeline import Pipeline, run_piste, wait_until
 from support.schemas import offline_resolver, publish
+from support.shop import write_registry
 
 
 def sql(data, query):
@@ -88,7 +88,7 @@ def test_a_cut_file_fails_the_command_after_the_rest_is_loaded(archive, tmp_path
 
 def test_collected_and_imported_events_give_equal_rows(archive, tmp_path):
     live, imported = tmp_path / "live", tmp_path / "imported"
-    registry = schemas.write_registry(tmp_path / "shop")
+    registry = write_registry(tmp_path / "shop")
     posts = list(islice(Traffic(seed=1).posts(), 20))
     # A second reader keeps the stream from forgetting lines that the loader has taken.
     enriched = EmbeddedStream(live / "streams" / "enriched.sqlite", StreamSettings())

@@ -18,11 +18,11 @@ import pyarrow as pa
 
 import piste
 from faults.tracker import Tracker
-from piste.demo.schemas import write_registry
 from piste.runtime.status import status
 from piste.streams import ledger
 from support.pipeline import Pipeline, wait_until
 from support.registry import Api
+from support.shop import write_registry
 from support.stages import RESOLVER, Stage
 from support.stages import status as http_status
 

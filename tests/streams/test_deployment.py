@@ -10,11 +10,11 @@ import pytest
 import urllib3
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
 
-from piste.demo.schemas import write_registry
 from piste.demo.traffic import PATH
 from support.brokers import HOST, free_ports, messages, new_name, open_stream, take
 from support.docs import blocks
 from support.pipeline import wait_until
+from support.shop import write_registry
 from support.stages import Stage, Tracker, landed, status, write_resolver
 
 PAGE = "docs/deployment.md"

@@ -35,19 +35,14 @@ _PROPERTIES[BASKET_ADD_WITH_FINISH] = _PROPERTIES[BASKET_ADD] | {
 }
 
 
-def write_registry(root: Path) -> Path:
-    for key in _PROPERTIES:
-        file = root / "schemas" / key.path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(_schema(key), indent=2))
-    return root
+def schemas() -> dict[SchemaKey, Schema]:
+    return {key: _schema(key) for key in _PROPERTIES}
 
 
 def publish(data: Path) -> None:
     """Into the data folder's own registry, where the console can add versions."""
     with closing(Database(DatabaseSettings(), data)) as database:
-        for key in _PROPERTIES:
-            schema = _schema(key)
+        for key, schema in schemas().items():
             upload = Upload(key, schema, json.dumps(described.body_of(schema)), False, False)
             publishing.publish(database, upload, patches_allowed=False)
 

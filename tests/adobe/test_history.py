@@ -95,3 +95,12 @@ def test_the_hour_that_clocks_skip_is_no_gap(site, zone, hours):
     found = adobe.inspect(site.source, config.parse(adobe.Feed, {"input": {"timeZone": zone}}, ""))
 
     assert [start for _, start, _ in found.gaps] == [datetime(2018, 3, 25, n) for n in hours]
+
+
+def test_first_pages_of_visits_that_cannot_be_told_apart_all_count(site):
+    made = [hits(1)[0] | {"visit_page_num": "1"}] * 3
+    columns = ["post_visid_high", "post_visid_low", "visit_page_num", "date_time", "post_pagename"]
+    deliver(site.source, made, columns=columns, lookups={})
+    site.load()
+
+    assert site.totals()[0][3] == 3

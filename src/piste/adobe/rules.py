@@ -70,7 +70,9 @@ class Rules:
         by_id = self.joined("hitid_high", "hitid_low", "visit_num", "visit_page_num")
         second = f"epoch({self.happened()})::BIGINT"
         by_place = f"concat_ws('|', {self.visit()}, {self.raw('visit_page_num')}, {second})"
-        is_placed = f"{self.visitor()} IS NOT NULL AND {self.raw('visit_page_num')} IS NOT NULL"
+        which_visit = f"coalesce({self.raw('visit_num')}, {second}::VARCHAR)"
+        needed = (self.visitor(), which_visit, self.raw("visit_page_num"))
+        is_placed = " AND ".join(f"{part} IS NOT NULL" for part in needed)
         # Hits that cannot be told apart all count.
         by_place = f"CASE WHEN {is_placed} THEN {by_place} ELSE uuid()::VARCHAR END"
         if not self.has("hitid_high", "hitid_low"):

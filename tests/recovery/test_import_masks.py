@@ -1,5 +1,6 @@
 import pytest
 
+from piste.runtime.privacy import Person, erase
 from piste.runtime.stages.enrich import build_enricher
 from support.carts import cart
 from support.commands import call_piste
@@ -59,3 +60,15 @@ def test_addresses_are_masked_unasked(shop):
     assert "Spark cannot apply masks" in run_import(shop, file, "--spark", "local").stderr
     assert run_import(shop, file).returncode == 0
     assert shop.sql(VALUES) == [(ALICE, "203.0.x.x", ALICE)]
+
+
+def test_a_mask_does_not_bring_back_someone_who_was_erased_before_it(shop):
+    file = archive(shop)
+    shop.send(REQUEST)
+    erase(Person(ALICE), shop.data)
+    mask(shop.enrichments)
+    said = run_import(shop, file, "--mask").stdout
+
+    assert "New events: 0. Already there: 0." in said
+    assert "erased people, left out: 1" in said
+    assert shop.sql(VALUES) == []

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from piste.extract import blocks, parcels
 from piste.extract.damage import Damage
 from piste.extract.files import Source
-from piste.extract.parcels import MOST_DAMAGES, Findings
+from piste.extract.parcels import MOST_DAMAGES, Findings, Parcel
 from piste.iglu.resolver import Found, Resolver
 from piste.lake.loader import Loader
 from piste.lake.location import Lake
 from piste.lake.privacy import erasures
+from piste.lake.privacy.erasures import Erased
 from piste.lake.upkeep import beside_a_job
+from piste.model.erased import ERASED
 from piste.model.schema_key import SchemaKey
 
 log = logging.getLogger(__name__)
@@ -46,12 +48,19 @@ def load(
         for parcel in parcels.pack(blocks.read(files, progress), COMMIT_BYTES):
             job.warn(parcel.findings)
             job.set_aside(parcel.damages)
-            if mask:
-                parcel.events = [*map(mask, parcel.events)]
             if parcel.events:
-                refused = sum(parcel.among(erased).to_pylist()) if erased else 0
+                refused = _mask(parcel, mask, erased) if mask else 0
+                refused += sum(parcel.among(erased).to_pylist()) if erased else 0
                 job.count(len(parcel.events), loader.load_events(parcel.events), refused)
     return job.summary
+
+
+def _mask(parcel: Parcel, mask: Callable[[bytes], bytes], erased: Erased) -> int:
+    """Returns how many it turned away: an erasure from before the masks knows only real ids."""
+    theirs = parcel.among(erased).to_pylist() if erased else [False] * len(parcel.events)
+    pairs = zip(parcel.events, theirs, strict=True)
+    parcel.events = [ERASED if is_theirs else mask(line) for line, is_theirs in pairs]
+    return sum(theirs)
 
 
 class Import:

@@ -11,7 +11,7 @@ from piste.lake.privacy.mentions import Mentions
 from piste.runtime.privacy import Person, erase
 from support.carts import cart, to_number
 from support.events import get, post
-from support.people import ALICE, ALICES_BROWSER
+from support.people import ALICE, ALICES_BROWSER, mask, pseudonym
 from support.traces import traces
 
 BLANK = "00000+0000@0000000.000"
@@ -31,12 +31,32 @@ ERASED = Erased(b"key", frozenset(Erased(b"key").digest(Id.USER, value) for valu
         (f"device%3A{ALICES_BROWSER}", f"device%3A{NOBODY}"),
         ("?sub=auth0%7C5f7c8ec7c33c6c00", "?sub=00000%7C0000000000000000"),
         ('{"sub":109876543210987654321}', '{"sub":111111111111111111111}'),
+        (json.dumps(f"Yours,\n{ALICE}"), json.dumps(f"Yours,\n{BLANK}")),
+        (quote(f"Yours,\n{ALICE}"), quote(f"Yours,\n{BLANK}")),
         (f"m{ALICE} {ALICE}.uk {ALICES_BROWSER}0", None),
         ("/checkout?items=42", None),
     ],
 )
 def test_only_whole_and_distinctive_ids_are_blanked(text, left, ids):
     assert Mentions(ERASED, ids).text(text) == (left or text)
+
+
+@pytest.mark.parametrize(
+    ("value", "blank"),
+    [
+        ("q7Zk/3mP+x9Lw2Tb==", "0000/000+0000000=="),
+        ("sean.o'neil@example.org", "0000.0'0000@0000000.000"),
+        ("urn:user:1234", "000:0000:0000"),
+    ],
+)
+def test_an_id_with_punctuation_is_blanked(value, blank):
+    erased = Erased(b"key", frozenset([Erased(b"key").digest(Id.USER, value)]))
+    mentions, longer = Mentions(erased, [value]), f"a{value} {value}5 {value}.uk"
+
+    assert mentions.text(f"Seen by:{value}.") == f"Seen by:{blank}."
+    assert mentions.text(quote(f"/?by={value}", safe="")) == quote(f"/?by={blank}", safe="")
+    assert mentions.text(longer) == longer
+    assert Mentions(erased).text(value) == blank
 
 
 def bobs(price, sku=ALICE):
@@ -69,3 +89,14 @@ def test_others_events_stay_without_the_id(shop, monkeypatch, is_cut_off):
     carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events WHERE user_id = 'bob'")
     assert sorted(row[-2:] for row in carts) == [(1, "ski"), *((n, BLANK) for n in range(2, 6))]
     assert "short id" not in json.dumps(found.out_of_reach)
+
+
+def test_a_short_ids_pseudonym_is_not_blanked_either(shop):
+    mask(shop.enrichments)
+    shop.start()
+    shop.send(get(uid="42"), get(**bobs(1, "42")), get(**bobs(2)))
+
+    erase(Person(["42", ALICE]), shop.data)
+
+    skus = shop.sql("SELECT contexts_com_acme_cart_1[1].sku FROM events ORDER BY 1")
+    assert skus == [("0" * 64,), (pseudonym("42"),)]

@@ -18,10 +18,11 @@ import pyarrow.compute as pc
 
 from piste.lake.privacy.erasures import Erased, Id
 
-_DISTINCTIVE = re.compile(r".+@.+\..+|\d{15,}|(?=.*\d)(?=.*\D).{12,}")
-# Percent-escaped too, as in a URL or a cookie.
+_DISTINCTIVE = re.compile(r"\S+@\S+\.\S+|\d{15,}|(?=.*\d)(?=.*\D)\S{12,}")
+# Escaped too, as in JSON, a URL or a cookie.
 _SEPARATOR = re.compile(
-    r"""(?i)([\x00-\x20;,=&?#/"'\\<>()\[\]{}]|%(?:2[0236-9CF]|3[B-F]|5[B-D]|7[BD]))"""
+    r"""(\\[\\nrt]|[\x00-\x20;,=&?#/"'\\<>()\[\]{}]"""
+    r"|(?i:%(?:0[9AD]|2[0236-9CF]|3[B-F]|5[B-D]|7[BD])))"
 )
 _WORDS = [
     re.compile(r".+"),
@@ -37,7 +38,7 @@ _KEPT_COLUMNS = ("event_id", "event_key", "replayed_from", "delivery")
 
 
 def is_distinctive(value: str) -> bool:
-    """An email address, 15 digits, or 12 characters of which some are digits."""
+    """An email address, 15 digits, or 12 characters with some digits and no space."""
     return _DISTINCTIVE.fullmatch(value) is not None
 
 
@@ -48,8 +49,10 @@ class Mentions:
         """Knowing all the `ids` in the clear saves hashing every word."""
         self._erased = erased
         self._word = lru_cache(maxsize=1 << 14)(self._blanked_word)
+        self._spared = _forms_of_short(erased, ids or ())
         is_known = ids is not None and len(ids) <= _MOST_CLUES
         self._clues = {*map(_clue, filter(is_distinctive, ids or ()))} if is_known else {""}
+        self._punctuated = _punctuated(ids if is_known else None)
 
     def __bool__(self) -> bool:
         return bool(self._clues)
@@ -58,6 +61,8 @@ class Mentions:
         if len(text) < _SHORTEST or not self._has_clue(text, depth):
             return text
         new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), text) if depth else text
+        if self._punctuated:
+            new = self._punctuated.sub(self._blank_if_erased, new)
         parts = _SEPARATOR.split(new)
         new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
         return text if new == text else new
@@ -141,10 +146,34 @@ class Mentions:
 
     def _blank_if_erased(self, found: re.Match[str]) -> str:
         value = unquote(found[0])
-        if not (is_distinctive(value) and any(self._erased.holds(kind, value) for kind in Id)):
+        is_followed = is_distinctive(value) and value not in self._spared
+        if not (is_followed and any(self._erased.holds(kind, value) for kind in Id)):
             return found[0]
         digit = "1" if value.isdigit() else "0"  # No number in JSON starts with a zero.
         return re.sub(r"(%[0-7].)|%..|\w", lambda part: part[1] or digit, found[0])
+
+
+def _forms_of_short(erased: Erased, ids: Collection[str]) -> set[str]:
+    """The pseudonym of the user `42` is also that of anyone's masked `42`."""
+    if not (forms := erased.forms):
+        return set()
+    short = (value for value in ids if not is_distinctive(value))
+    return {form for value in short for kind in Id for form in forms(kind, value)}
+
+
+def _punctuated(ids: Collection[str] | None) -> re.Pattern[str] | None:
+    """For ids that no word spans. By its hash alone, one is found only as a whole text."""
+    if ids is None:
+        return re.compile(r"\A\S{12,255}\Z")
+    odd = [it for it in ids if is_distinctive(it) and not any(w.fullmatch(it) for w in _WORDS[1:])]
+    spellings = "|".join("".join(map(_plain_or_escaped, value)) for value in odd)
+    whole = rf"(?i)(?:(?<=%[0-9A-F]{{2}})|(?<![\w.+%-]))(?:{spellings})(?![\w-]|\.\w)"
+    return re.compile(whole) if odd else None
+
+
+def _plain_or_escaped(character: str) -> str:
+    escaped = "".join(f"%{byte:02X}" for byte in character.encode(errors="replace"))
+    return f"(?:{re.escape(character)}|{escaped})"
 
 
 def _decoded(text: str) -> bytes:

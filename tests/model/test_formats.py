@@ -26,11 +26,15 @@ def test_atomic_fields_are_those_of_the_reference(shared):
     ]
 
 
-def test_a_payload_is_a_bare_binary_thrift_struct():
-    payload = Payload(ip_address="é", timestamp=5, headers=["A: b"], schema=thrift.SCHEMA)
+@pytest.mark.parametrize("body", [None, b"", b"\0\xff"])
+def test_a_payload_is_a_bare_binary_thrift_struct(body):
+    payload = Payload(
+        ip_address="é", timestamp=5, body=body, headers=["A: b"], schema=thrift.SCHEMA
+    )
     fields = [
         thrift_string(100, "é".encode()),
         struct.pack(">bhq", 10, 200, 5),
+        b"" if body is None else thrift_string(340, body),
         struct.pack(">bhbii", 15, 350, 11, 1, 4) + b"A: b",
         thrift_string(31337, thrift.SCHEMA.encode()),
     ]

@@ -1,5 +1,7 @@
 """One request as the collector saw it, in Snowplow's Thrift CollectorPayload format."""
 
+from struct import Struct
+
 import msgspec
 from thrift.protocol import fastbinary
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
@@ -29,6 +31,7 @@ class Payload(msgspec.Struct, gc=False):
     schema: str | None = None
 
 
+_BODY = (340, TType.STRING, "body", "BINARY", None)
 _FIELDS = (
     (100, TType.STRING, "ip_address", "UTF8", None),
     (200, TType.I64, "timestamp", None, None),
@@ -38,7 +41,7 @@ _FIELDS = (
     (310, TType.STRING, "referer_uri", "UTF8", None),
     (320, TType.STRING, "path", "UTF8", None),
     (330, TType.STRING, "querystring", "UTF8", None),
-    (340, TType.STRING, "body", "BINARY", None),
+    _BODY,
     (350, TType.LIST, "headers", (TType.STRING, "UTF8", False), None),
     (360, TType.STRING, "content_type", "UTF8", None),
     (400, TType.STRING, "hostname", "UTF8", None),
@@ -46,14 +49,20 @@ _FIELDS = (
     (31337, TType.STRING, "schema", "UTF8", None),
 )
 # Thrift's encoder walks its whole table, while its decoder looks fields up by id.
-_ENCODING = [Payload, _FIELDS]
+_BEFORE_BODY = [Payload, _FIELDS[: _FIELDS.index(_BODY)]]
+_AFTER_BODY = [Payload, _FIELDS[_FIELDS.index(_BODY) + 1 :]]
 _DECODING = [Payload, tuple(map({field[0]: field for field in _FIELDS}.get, range(31338)))]
+_field_head = Struct(">bhi").pack
 
 
 def encode(payload: Payload) -> bytes:
     """Raises `UnicodeEncodeError` for text with lone surrogates."""
-    record: bytes = fastbinary.encode_binary(payload, _ENCODING)
-    return record
+    before: bytes = fastbinary.encode_binary(payload, _BEFORE_BODY)[:-1]  # Less its end mark.
+    after: bytes = fastbinary.encode_binary(payload, _AFTER_BODY)
+    if (body := payload.body) is None:
+        return before + after
+    # The library copies a byte at a time, which would be a third of a large POST's cost.
+    return b"".join((before, _field_head(TType.STRING, _BODY[0], len(body)), body, after))
 
 
 def decode(record: bytes) -> Payload:

@@ -88,7 +88,7 @@ def test_others_events_stay_without_the_id(shop, monkeypatch, is_cut_off):
     assert shop.replay(fix=to_number).landed == 1
     carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events WHERE user_id = 'bob'")
     assert sorted(row[-2:] for row in carts) == [(1, "ski"), *((n, BLANK) for n in range(2, 6))]
-    assert "short id" not in json.dumps(found.out_of_reach)
+    assert "plain id" not in json.dumps(found.out_of_reach)
 
 
 def test_a_short_ids_pseudonym_is_not_blanked_either(shop):

@@ -1,18 +1,22 @@
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from random import Random
 from threading import Event
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from piste.errors import PisteError, TransientError
-from piste.streams import Progress
+from piste.streams import Progress, ledger, rewriting
 from piste.streams.consume import Subscription, consume
 from piste.streams.embedded import EmbeddedStream, StreamSettings
 from support.pipeline import wait_until
 
 MIB = 1 << 20
+NOISE = Random(1).randbytes(MIB)
+"""A record that takes as much room compressed."""
 
 
 @pytest.fixture
@@ -46,7 +50,7 @@ def test_a_record_is_trimmed_once_every_group_has_passed_it_and_it_is_old(connec
 
 def test_trimming_leaves_no_trace_and_keeps_the_count(connect, tmp_path):
     stream = connect()
-    stream.append([b"PERSON" * 10_000, b"b"])
+    stream.append([b"PERSON" * 5000, b"b"])  # Over a page, and too short to be compressed.
     stream.commit(first := read(stream, "reader"))
     stream.close()
     stream = connect("0 seconds")
@@ -64,7 +68,7 @@ def test_a_full_disk_is_an_outage_that_stores_nothing(connect):
     stream._db.execute("PRAGMA max_page_count = 100")
 
     with pytest.raises(TransientError, match="full"):
-        stream.append([b"a" * (1 << 20)] * 3)
+        stream.append([NOISE] * 3)
     stream.append([b"fits"])
     assert read(stream, "reader").records == [b"fits"]
 
@@ -74,6 +78,35 @@ def test_a_stream_from_a_later_release_is_refused(connect, tmp_path):
 
     with pytest.raises(PisteError, match=r"format 99.*Upgrade Piste"):
         connect()
+
+
+@pytest.mark.parametrize("count", [1, 15, 16, 2000, 70_000])
+def test_chunks_of_any_size_are_read_counted_and_edited(connect, tmp_path, count):
+    stream, path = connect(), tmp_path / "stream.sqlite"
+    records = [b"record %d of many" % number for number in range(count)]
+    stream.append(records)
+
+    assert rewriting.rewrite(path, lambda it: b"edited" if it == records[0] else it) == 1
+    assert ledger.read(path, "reader").held == count
+    assert stream.read("reader", 0, 10 * MIB).records == [b"edited", *records[1:]]
+
+
+def test_a_batch_is_limited_by_its_records_and_not_by_their_compressed_size(connect, disk):
+    stream = connect()
+    stream.append([b"a" * MIB] * 30)
+
+    assert disk.used() < MIB
+    assert len(stream.read("reader", 0, 2 * MIB).records) == 2
+
+
+def test_a_stream_of_format_1_is_read_and_marked_as_later(connect, tmp_path):
+    connect().close()
+    with closing(sqlite3.connect(tmp_path / "stream.sqlite", isolation_level=None)) as db:
+        db.execute("INSERT INTO chunks VALUES (1, 0, ?)", [msgspec.msgpack.encode([NOISE])])
+        db.execute("PRAGMA user_version = 1")
+
+        assert read(connect(), "reader").records == [NOISE]
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_a_consumer_commits_only_after_its_handler_outlasts_an_outage(connect):
@@ -115,7 +148,7 @@ def disk(tmp_path, monkeypatch):
 
 
 def test_the_entrance_closes_first_and_opens_again_with_a_margin(connect, disk):
-    entrance, inner, record = connect(), connect(), [b"a" * MIB]
+    entrance, inner, record = connect(), connect(), [NOISE]
     entrance.is_entrance, reserve = True, entrance.room.reserve
 
     def takes(stream, free):
@@ -134,7 +167,7 @@ def test_the_entrance_closes_first_and_opens_again_with_a_margin(connect, disk):
 @pytest.mark.parametrize("cause", ["retention", "shortage"])
 def test_trimming_gives_the_space_back(connect, disk, tmp_path, cause, from_last_release):
     stream = connect("0 seconds" if cause == "retention" else "1 hour")
-    stream.append([b"a" * MIB] * 30)
+    stream.append([NOISE] * 30)
     if from_last_release:
         stream.close()
         with closing(sqlite3.connect(tmp_path / "stream.sqlite")) as db:
@@ -156,10 +189,10 @@ def test_trimming_gives_the_space_back(connect, disk, tmp_path, cause, from_last
 
 def test_a_refused_writer_trims_for_a_reader_that_is_held_up(connect, disk):
     reader, writer = connect(), connect()
-    writer.append([b"a" * MIB] * 14)
+    writer.append([NOISE] * 14)
     reader.commit(reader.read("reader", 0, 100 * MIB))
     disk.leave(writer.room.reserve // 2 - MIB)
 
     with pytest.raises(TransientError, match=r"nearly full.*Make room"):
-        writer.append([b"a" * MIB])
+        writer.append([NOISE])
     assert writer.room.free() > writer.room.reserve // 2

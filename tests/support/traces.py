@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from piste.lake.privacy import sealing
 from piste.lake.privacy.key import FILE, Key
+from piste.streams import chunks
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{16,}")
 
@@ -49,6 +50,7 @@ def _contents(path, key):
             for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
                 for row in db.execute(f'SELECT * FROM "{name}"'):
                     yield from (value for value in row if isinstance(value, bytes | str))
+                    yield from chunks.unpack(row[-1]) if name == "chunks" else ()
     elif path.suffix == ".parquet":
         with suppress(pa.ArrowInvalid):  # It is being written.
             rows = pq.ParquetFile(path).read()

@@ -78,7 +78,7 @@ def erase(
     result.anonymous_events = devices.anonymous_events
     result.out_of_reach += _out_of_reach(location, knows_masks=noted is not None)
     if not all(is_distinctive(value) for _, value in ids):
-        result.out_of_reach.append("A short id where someone else's event mentions it.")
+        result.out_of_reach.append("A short or plain id where someone else's event mentions it.")
     return result
 
 

@@ -12,24 +12,24 @@ Invariants:
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from pydantic import Field
 
 from piste import disk
 from piste.config import Duration
 from piste.errors import TransientError
+from piste.streams import chunks
 from piste.streams.protocol import Batch, Keys, Lag, Progress
 from piste.streams.room import Room
 from piste.streams.start import StartSettings
 from piste.streams.trimming import Trimmer
 
-FORMAT = 1
+FORMAT = 2
 FINISHED = "finished"
 SKIPPED = "skipped"
 """The counter of the records that came before a group's initial position."""
@@ -44,15 +44,13 @@ _COUNTERS = """
     CREATE TABLE IF NOT EXISTS counters (
         reader TEXT, name TEXT, value INTEGER NOT NULL, PRIMARY KEY (reader, name)) WITHOUT ROWID
 """
+MARK = f"PRAGMA user_version = {FORMAT}"
 APPENDED = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'chunks'), 0)"
 
-_CHUNK_BYTES = 1 << 20
 _LARGEST_RECORD = 900_000_000  # SQLite's rows end at a billion bytes.
 _POLL_SECONDS = 0.05
 _LOCK_WAIT_SECONDS = 3.0  # Under the 5 seconds after which the JavaScript tracker gives up.
 _KEPT_LOG_BYTES = 4 << 20
-
-_unpack = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class StreamSettings(StartSettings):
@@ -84,6 +82,8 @@ class EmbeddedStream:
             self._db = disk.open_sqlite(
                 path, _TABLES, version=FORMAT, durable=True, wait=_LOCK_WAIT_SECONDS
             )
+            if self._db.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+                self._db.execute(MARK)  # An earlier format's chunks are read as they are.
             # A checkpoint runs inside a commit. Short ones hide behind the next group's requests.
             self._db.execute("PRAGMA wal_autocheckpoint = 128")
             self._db.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}")
@@ -100,7 +100,7 @@ class EmbeddedStream:
         if not records:
             return
         insert = f"INSERT INTO chunks VALUES ({APPENDED} + ?, ?, ?)"
-        rows = [(len(chunk), time.time(), msgspec.msgpack.encode(chunk)) for chunk in _cut(records)]
+        rows = [(len(some), time.time(), chunks.pack(some)) for some in chunks.cut(records)]
         with disk.outages(self._path):
             self._require_room(sum(len(packed) for _, _, packed in rows))
             if len(rows) == 1:
@@ -144,7 +144,7 @@ class EmbeddedStream:
     def probe(self) -> None:
         with disk.outages(self._path):
             self._require_room(0)
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")  # A write that changes nothing.
+            self._db.execute(MARK)  # A write that changes nothing.
 
     def close(self) -> None:
         self._db.close()
@@ -185,12 +185,12 @@ class EmbeddedStream:
     def _records_after(self, position: int, max_bytes: int) -> tuple[list[bytes], int]:
         records: list[bytes] = []
         query = "SELECT id, records FROM chunks WHERE id > ? ORDER BY id"
-        with closing(self._db.execute(query, (position,))) as chunks:
-            for chunk_id, packed in chunks:
-                records += _unpack(packed)
+        with closing(self._db.execute(query, (position,))) as rows:
+            for chunk_id, packed in rows:
+                records += (unpacked := chunks.unpack(packed))
                 position = chunk_id
                 self._trimmer.traffic += len(packed)
-                max_bytes -= len(packed)
+                max_bytes -= sum(map(len, unpacked))
                 if max_bytes <= 0:
                     break
         return records, position
@@ -207,12 +207,3 @@ def lag_of(db: sqlite3.Connection, group: str) -> Lag:
         FROM (SELECT coalesce(max(position), 0) AS position FROM groups WHERE name = ?)"""
     records, oldest = db.execute(query, (group,)).fetchone()
     return Lag(records, max(0.0, time.time() - oldest) if oldest else 0.0)
-
-
-def _cut(records: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
-    start = size = 0
-    for end, record in enumerate(records, 1):
-        size += len(record)
-        if size >= _CHUNK_BYTES or end == len(records):
-            yield records[start:end]
-            start, size = end, 0

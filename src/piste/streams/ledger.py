@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from piste import disk
+from piste.streams import chunks
 from piste.streams.embedded import APPENDED, FINISHED, FORMAT, lag_of
 from piste.streams.protocol import Lag
 
@@ -45,13 +46,9 @@ def read(path: Path, group: str, after: int | None = 0) -> Ledger:
 
 
 def _count(db: sqlite3.Connection, after: int) -> int:
-    """From each chunk's MessagePack header, and not from the ids that it is to check."""
+    """From each chunk's own head, and not from the ids that it is to check."""
     count = 0
     for (chunk,) in db.execute("SELECT id FROM chunks WHERE id > ?", (after,)):
         with db.blobopen("chunks", "records", chunk, readonly=True) as blob:
-            head = blob.read(5)
-        if length_bytes := {0xDC: 2, 0xDD: 4}.get(head[0]):
-            count += int.from_bytes(head[1 : 1 + length_bytes])
-        else:
-            count += head[0] & 0x0F
+            count += chunks.count(blob.read(chunks.HEAD_BYTES))
     return count

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from piste import disk
 from piste.errors import TransientError
 from piste.model.erased import ERASED
-from piste.streams.embedded import FORMAT
+from piste.streams import chunks
+from piste.streams.embedded import FORMAT, MARK
 
 Edit = Callable[[bytes], bytes | None]
 """Returns the record itself to leave it, and None to erase it."""
@@ -26,15 +25,16 @@ def rewrite(path: Path, edit: Edit, *, dry_run: bool = False) -> int:
     with _open(path) as db:
         (last,) = db.execute("SELECT coalesce(max(id), 0) FROM chunks").fetchone()
         query = "SELECT id, records FROM chunks WHERE id > ? AND id <= ? ORDER BY id LIMIT 16"
-        while chunks := db.execute(query, (position, last)).fetchall():
-            for position, packed in chunks:
-                old = msgspec.msgpack.decode(packed, type=list[bytes])
+        while rows := db.execute(query, (position, last)).fetchall():
+            for position, packed in rows:
+                old = chunks.unpack(packed)
                 edited = (record if record == ERASED else edit(record) for record in old)
                 new = [ERASED if record is None else record for record in edited]
                 changed += sum(one is not other for one, other in zip(old, new, strict=True))
                 if new != old and not dry_run:
+                    db.execute(MARK)  # The new chunk may be of a later format than the file.
                     update = "UPDATE chunks SET records = ? WHERE id = ?"
-                    db.execute(update, (msgspec.msgpack.encode(new), position))
+                    db.execute(update, (chunks.pack(new), position))
         if not dry_run:
             _empty_log(db, path)
     return changed

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 from piste.runtime.status import status
+from piste.streams.consume import retrying
 from support.brokers import new_name, open_stream
 
 
@@ -21,7 +22,8 @@ def test_status_shows_each_stages_lag_on_a_broker(kafka, tmp_path):
         """.format(address=kafka.address, **names)
     )
 
-    found = status(tmp_path / "no-data", config=tmp_path / "pipeline.conf")
+    # A new broker has yet to elect a coordinator.
+    found = retrying(lambda: status(tmp_path / "no-data", config=tmp_path / "pipeline.conf"))
 
     lags = [(lag.stage, lag.stream, lag.records) for lag in found.lags]
     assert lags == [("enrich", "raw", 1), ("loader", "enriched", 2), ("loader", "bad", 3)]

@@ -50,7 +50,9 @@ def memory(start):
 
 
 @pytest.fixture
-def cli():
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Away from any key that `make run` has left in ./piste-data.
+
     def run(*arguments):
         result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
         return result.exit_code, result.output

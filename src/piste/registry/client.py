@@ -29,7 +29,9 @@ class Client:
         if self._key:
             with suppress(KeyError, TypeError):
                 if self._request("GET", "meta/server", self._key)[1]["authInfo"]["schema"] is None:
-                    raise PisteError(f"{self.url} does not know this key. Check it, and the URL.")
+                    raise PisteError(
+                        f"{self.url} does not know this key. Give its own after the URL."
+                    )
 
     def schemas(self) -> dict[SchemaKey, Schema]:
         """Every schema that the key may read, with fractions as `Decimal`."""

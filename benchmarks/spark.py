@@ -78,7 +78,7 @@ def _extract(spark: Any, scratch: Path, scales: tuple[int, ...]) -> Iterator[Row
         assert (found := ours(folders[1])) == theirs(folders[1])
         assert found[0][0]
     for count, folder in zip(counts, folders, strict=True):
-        (seconds, megabytes), (rival, _) = (_timed(partial(job, folder)) for job in (ours, theirs))
+        (seconds, megabytes), (rival, _) = _best(partial(ours, folder), partial(theirs, folder))
         measured = (
             f"{seconds * 1000:,.0f} ms" if count == 10 else f"{count / seconds:,.0f} events/s"
         )
@@ -102,10 +102,15 @@ def _adobe(spark: Any, scratch: Path, scales: tuple[int, ...]) -> Iterator[Row]:
     ours(folders[1])
     theirs(folders[1])
     for count, folder in zip(counts, folders, strict=True):
-        (seconds, megabytes), (rival, _) = (_timed(partial(job, folder)) for job in (ours, theirs))
+        (seconds, megabytes), (rival, _) = _best(partial(ours, folder), partial(theirs, folder))
         ratio = speed(rival / seconds, "its CSV reader", None if count == feeds.TINY else 3)
         measured = feeds.rate(count, seconds)
         yield Row("Adobe load on Spark, hits", f"{count:,} hits", measured, (ratio,), megabytes)
+
+
+def _best(*jobs: Callable[[], object]) -> Iterator[tuple[float, float]]:
+    """Of two runs in turns, or the first job alone would pay for reading the files from disk."""
+    return map(min, zip(*([*map(_timed, jobs)] for _ in range(2)), strict=True))
 
 
 def _timed(job: Callable[[], object]) -> tuple[float, float]:

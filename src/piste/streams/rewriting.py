@@ -23,6 +23,8 @@ def rewrite(path: Path, edit: Edit, *, dry_run: bool = False) -> int:
     """Returns how many records changed. Their old bytes are then in neither file nor log."""
     changed = position = 0
     with _open(path) as db:
+        if not dry_run:
+            db.execute(MARK)  # A new chunk may be of a later format than the file.
         (last,) = db.execute("SELECT coalesce(max(id), 0) FROM chunks").fetchone()
         query = "SELECT id, records FROM chunks WHERE id > ? AND id <= ? ORDER BY id LIMIT 16"
         while rows := db.execute(query, (position, last)).fetchall():
@@ -32,7 +34,6 @@ def rewrite(path: Path, edit: Edit, *, dry_run: bool = False) -> int:
                 new = [ERASED if record is None else record for record in edited]
                 changed += sum(one is not other for one, other in zip(old, new, strict=True))
                 if new != old and not dry_run:
-                    db.execute(MARK)  # The new chunk may be of a later format than the file.
                     update = "UPDATE chunks SET records = ? WHERE id = ?"
                     db.execute(update, (chunks.pack(new), position))
         if not dry_run:

@@ -35,7 +35,7 @@ _PAUSE_AFTER_DEATH_SECONDS = 300.0
 
 
 def usual_count() -> int:
-    """Two stages share the cores. Past four each, the collector and the commits are the limit."""
+    """Two stages share the cores. Past four each, collecting and commits should set the pace."""
     import loky  # It knows a container's quota, as `os.cpu_count` does not.
 
     return max(1, min(4, int(loky.cpu_count()) // 2))

@@ -177,7 +177,7 @@ def test_a_device_is_shared_with_someone_whose_events_all_failed(shop):
 
 
 def test_a_batch_that_a_lone_enrich_may_hold_is_named(shop, monkeypatch):
-    monkeypatch.setattr("piste.recovery.erasure._STOPPED_SECONDS", 0)
+    monkeypatch.setattr("piste.recovery.stream_erasure._STOPPED_SECONDS", 0)
     shop.send(get())
     with closing(shop.options.open_stream("raw")) as stream:
         stream.append([get(**hers())])

@@ -5,13 +5,19 @@ from urllib.parse import quote
 
 import pytest
 
+import piste
+from piste import adobe
 from piste.lake import vacuum
+from piste.lake.privacy import erasures
 from piste.lake.privacy.erasures import Erased, Id
 from piste.lake.privacy.mentions import Mentions
+from piste.recovery import stream_erasure
 from piste.runtime.privacy import Person, erase
+from support import adobe as feeds
 from support.carts import cart, to_number
 from support.events import get, post
 from support.people import ALICE, ALICES_BROWSER, mask, pseudonym
+from support.pipeline import Pipeline, wait_until
 from support.traces import traces
 
 BLANK = "00000+0000@0000000.000"
@@ -69,6 +75,7 @@ def test_others_events_stay_without_the_id(shop, monkeypatch, is_cut_off):
     shop.send(get(uid=ALICE), get(), get(**bobs(1, "ski")), get(**bobs(2)), post(bobs("3")))
     with closing(shop.options.open_stream("raw")) as stream:
         stream.append([get(**bobs(4)), post(bobs(5))])
+        stream.commit(stream.read("enrich", 0, 1 << 20))
     keys = shop.sql("SELECT event_key FROM events WHERE user_id = 'bob' ORDER BY 1")
     found = erase(Person(ALICE), shop.data, dry_run=True)
     assert (found.mentions, found.shared_failures, found.records) == (1, 1, {"raw": 2})
@@ -84,11 +91,44 @@ def test_others_events_stay_without_the_id(shop, monkeypatch, is_cut_off):
     assert traces(shop.data, ALICE) == set()
     assert shop.sql("SELECT event_key FROM events WHERE user_id = 'bob' ORDER BY 1") == keys
     with closing(shop.options.open_stream("raw")) as stream:
-        shop.send(*stream.read("enrich", 0, 1 << 20).records)
+        shop.send(*stream.read("another", 0, 1 << 20).records)
     assert shop.replay(fix=to_number).landed == 1
     carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events WHERE user_id = 'bob'")
     assert sorted(row[-2:] for row in carts) == [(1, "ski"), *((n, BLANK) for n in range(2, 6))]
     assert "plain id" not in json.dumps(found.out_of_reach)
+
+
+def test_a_waiting_event_is_blanked_only_once_it_has_its_key(shop, monkeypatch):
+    monkeypatch.setattr(stream_erasure, "_STOPPED_SECONDS", 0)
+    loaded, waiting = get(**bobs(1)), get(**bobs(2))
+    shop.send(loaded)
+    with closing(shop.options.open_stream("raw")) as stream:
+        stream.append([loaded, waiting, get(uid=ALICE)])  # As a crash before a commit leaves it.
+
+    done = erase(Person(ALICE), shop.data)
+    assert done.records == {"raw": 1}
+    assert any("Mentions in 2 of" in place for place in done.out_of_reach)
+
+    with Pipeline(shop.data, "--schemas", shop.schemas):
+        wait_until(lambda: not erasures.is_unfinished(shop.lake))
+    shop.send(waiting)  # The tracker's retry.
+
+    assert traces(shop.data, ALICE) == set()
+    carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events")
+    assert sorted(row[-2:] for row in carts) == [(1, BLANK), (2, BLANK)]
+
+
+def test_others_adobe_hits_stay_without_the_id(tmp_path):
+    made, data = feeds.hits(30), tmp_path / "data"
+    made[0] |= {"post_evar1": f"referred by {ALICE}", "post_referrer": f"/?by={quote(ALICE)}"}
+    feeds.deliver(tmp_path / "feeds", made)
+    adobe.load(tmp_path / "feeds", data)
+
+    assert erase(Person(ALICE), data).rows["adobe_hits"] == 0
+
+    assert traces(data, ALICE) == set()
+    counts = f"count(*), count(*) FILTER (post_evar1 = 'referred by {BLANK}')"
+    assert piste.connect(data).sql(f"SELECT {counts} FROM adobe_hits").fetchall() == [(30, 1)]
 
 
 def test_a_short_ids_pseudonym_is_not_blanked_either(shop):

@@ -8,7 +8,7 @@ from piste.lake.privacy.erasures import Erased, Id
 from piste.lake.privacy.traces import Traces
 from piste.model import jsontext
 from piste.model import payload as thrift
-from piste.recovery import erasure
+from piste.recovery import stream_erasure
 from piste.runtime.privacy import Person, erase
 from piste.streams import rewriting
 from support.events import TP2, get, post, record
@@ -60,6 +60,6 @@ def test_a_batch_that_enrich_holds_is_waited_for(shop, monkeypatch):
                 enrich.join()
 
         monkeypatch.setattr(rewriting, "time", Clock())
-        monkeypatch.setattr(erasure, "_STOPPED_SECONDS", 60)
+        monkeypatch.setattr(stream_erasure, "_STOPPED_SECONDS", 60)
         assert erase(Person(ALICE), shop.data).records == {"raw": 1, "enriched": 1}
         assert traces(shop.data, ALICE) == set()

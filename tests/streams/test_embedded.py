@@ -86,7 +86,7 @@ def test_chunks_of_any_size_are_read_counted_and_edited(connect, tmp_path, count
     records = [b"record %d of many" % number for number in range(count)]
     stream.append(records)
 
-    assert rewriting.rewrite(path, lambda it: b"edited" if it == records[0] else it) == 1
+    assert rewriting.rewrite(path, lambda it: b"edited" if it == records[0] else it) == {0}
     assert ledger.read(path, "reader").held == count
     assert stream.read("reader", 0, 10 * MIB).records == [b"edited", *records[1:]]
 

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,13 +24,9 @@ from piste.lake.privacy.mentions import Mentions
 from piste.lake.privacy.traces import Traces
 from piste.lake.table import Table
 from piste.model.bad_row import Json
-from piste.streams import rewriting
+from piste.recovery import stream_erasure
 
 Named = tuple[Id, str]
-
-_ENRICH, _LOADER = "enrich", "loader"
-_BATCH_SECONDS = 120
-_STOPPED_SECONDS = 3
 
 
 @dataclass
@@ -70,8 +65,7 @@ def preview(lake: Lake, erased: Erased, key: Key | None, ids: Collection[str]) -
         if mentions:
             columns = [*{*_id_columns(table), *mentions.columns(table.schema)}]
             found.mentions += _count(table, columns, lambda r: mentions.among(erased.without(r)))
-    for path in _streams(lake):
-        found.records[path.stem] = rewriting.rewrite(path, traces.any_record, dry_run=True)
+    found.records = stream_erasure.preview(lake.data, traces)
     return found
 
 
@@ -88,18 +82,8 @@ def finish(lake: Lake, forms: Forms, ids: Collection[Named] = (), *, is_running:
             erasures.advance(Table(lake, layout), erasures.NUMBER, erased.number)
         are_all = erased.digests <= {erased.digest(*one) for one in ids}
         mentions = Mentions(erased, {value for _, value in ids} if are_all else None)
+        is_whole = _erase_streams(lake, erased, mentions, done, is_running=is_running)
         traces = Traces(erased, mentions)
-        for path in _streams(lake):
-            done.records[path.stem] = rewriting.rewrite(path, traces.any_record)
-            # What enrich read before this has yet to reach the other streams.
-            seconds = _BATCH_SECONDS if is_running else _STOPPED_SECONDS
-            has_moved = rewriting.await_batch(path, _ENRICH, seconds)
-            if not has_moved and (is_running or done.records[path.stem]):
-                done.out_of_reach.append(
-                    "A batch that enrich is working on, if any: erase again once it has moved on."
-                )
-            if is_running and mentions:  # The loader refuses their events, but not a mention.
-                rewriting.await_batch(path, _LOADER, seconds)
         # A replay or an Adobe load in progress holds files that it has not yet committed.
         with lake.turn("replay"), lake.turn("adobe"):
             shutil.rmtree(lake.data / "scratch" / "adobe", ignore_errors=True)
@@ -109,7 +93,8 @@ def finish(lake: Lake, forms: Forms, ids: Collection[Named] = (), *, is_running:
                 else:
                     _erase_events(table, erased, mentions, done)
                 vacuum.delete_unreferenced(table)
-        erasures.advance(Table(lake, erasures.LAYOUT), erasures.FINISHED, erased.number)
+        if is_whole:
+            erasures.advance(Table(lake, erasures.LAYOUT), erasures.FINISHED, erased.number)
     return done
 
 
@@ -148,6 +133,24 @@ class _Failures:
         return stored.encode()
 
 
+def _erase_streams(
+    lake: Lake, erased: Erased, mentions: Mentions, done: Erasure, *, is_running: bool
+) -> bool:
+    """False if a mention has to wait."""
+    streams = [*stream_erasure.sweep(lake.data, erased, mentions, is_running=is_running)]
+    done.records = {one.stream: one.changed for one in streams}
+    if any(one.may_be_held for one in streams):
+        done.out_of_reach.append(
+            "A batch that enrich is working on, if any: erase again once it has moved on."
+        )
+    if waiting := sum(one.waiting for one in streams):
+        done.out_of_reach.append(
+            f"Mentions in {waiting:,} of other people's records that are not yet loaded: "
+            "erase again once they are. The next start of `piste up` does so too."
+        )
+    return not waiting
+
+
 def _erase_events(table: Table, erased: Erased, mentions: Mentions, done: Erasure) -> None:
     counter = partial(rewrite.counter_by_source, ERASED)
     done.rows[_name(table)] = rewrite.rewrite(
@@ -180,12 +183,6 @@ def _tables(lake: Lake) -> Iterator[Table]:
     for table in lake.tables():
         if holds_hits(table) or table.layout.name in ("events", "failures"):
             yield table
-
-
-def _streams(lake: Lake) -> list[Path]:
-    """Those that enrich reads come first."""
-    paths = sorted(lake.data.glob("streams/*.sqlite"))
-    return sorted(paths, key=lambda path: _ENRICH not in rewriting.groups(path))
 
 
 def _id_columns(table: Table) -> list[str]:

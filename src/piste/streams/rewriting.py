@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from piste import disk
 from piste.errors import TransientError
 from piste.model.erased import ERASED
 from piste.streams import chunks
-from piste.streams.embedded import FORMAT, MARK
+from piste.streams.embedded import APPENDED, FORMAT, MARK
 
 Edit = Callable[[bytes], bytes | None]
 """Returns the record itself to leave it, and None to erase it."""
@@ -19,20 +19,26 @@ _POLL_SECONDS = 0.1
 _LOG_SECONDS = 60
 
 
-def rewrite(path: Path, edit: Edit, *, dry_run: bool = False) -> int:
-    """Returns how many records changed. Their old bytes are then in neither file nor log."""
-    changed = position = 0
+def rewrite(
+    path: Path, edit: Edit, span: range | None = None, *, dry_run: bool = False
+) -> set[int]:
+    """Returns the places of the records that changed, whose old bytes are in neither file nor log.
+
+    `span` runs between two positions, and by default to the present end.
+    """
+    changed: set[int] = set()
     with _open(path) as db:
         if not dry_run:
             db.execute(MARK)  # A new chunk may be of a later format than the file.
-        (last,) = db.execute("SELECT coalesce(max(id), 0) FROM chunks").fetchone()
+        position, last = (0, _end(db)) if span is None else (span.start, span.stop)
         query = "SELECT id, records FROM chunks WHERE id > ? AND id <= ? ORDER BY id LIMIT 16"
         while rows := db.execute(query, (position, last)).fetchall():
             for position, packed in rows:
                 old = chunks.unpack(packed)
                 edited = (record if record == ERASED else edit(record) for record in old)
                 new = [ERASED if record is None else record for record in edited]
-                changed += sum(one is not other for one, other in zip(old, new, strict=True))
+                pairs = enumerate(zip(old, new, strict=True), position - len(old))
+                changed.update(place for place, (one, other) in pairs if one is not other)
                 if new != old and not dry_run:
                     update = "UPDATE chunks SET records = ? WHERE id = ?"
                     db.execute(update, (chunks.pack(new), position))
@@ -41,23 +47,34 @@ def rewrite(path: Path, edit: Edit, *, dry_run: bool = False) -> int:
     return changed
 
 
-def groups(path: Path) -> list[str]:
+def positions(path: Path) -> dict[str, int]:
+    """By group, how many records it has finished."""
     with _open(path) as db:
-        return [name for (name,) in db.execute("SELECT name FROM groups")]
+        return dict(db.execute("SELECT name, position FROM groups"))
 
 
-def await_batch(path: Path, group: str, seconds: float) -> bool:
-    """Wait until a group has finished any batch that it holds now. False if time runs out."""
+def unread(path: Path, groups: Collection[str]) -> range:
+    """The records that not all of those groups have finished. With none there, every record."""
+    with _open(path) as db:
+        return range(_slowest(db, groups), _end(db))
+
+
+def await_readers(path: Path, groups: Collection[str], position: int, seconds: float) -> int:
+    """Wait for those groups to reach `position`. Returns where they are, in time or not."""
     deadline = time.monotonic() + seconds
-    query = "SELECT max(position) FROM groups WHERE name = ?"
     with _open(path) as db:
-        (held,) = db.execute(query, (group,)).fetchone()
-        if db.execute("SELECT 1 FROM chunks WHERE id > ?", (held,)).fetchall():
-            while db.execute(query, (group,)).fetchone() == (held,):
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(_POLL_SECONDS)
-    return True
+        while (reached := _slowest(db, groups)) < position and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    return reached
+
+
+def _slowest(db: sqlite3.Connection, groups: Collection[str]) -> int:
+    rows = db.execute("SELECT name, position FROM groups")
+    return min((int(position) for name, position in rows if name in groups), default=0)
+
+
+def _end(db: sqlite3.Connection) -> int:
+    return int(db.execute(f"SELECT {APPENDED}").fetchone()[0])
 
 
 def _empty_log(db: sqlite3.Connection, path: Path) -> None:

@@ -1,14 +1,59 @@
 """A delivery that was loaded before, when its files, its settings or its source change."""
 
+import os
 from datetime import datetime
 
 import pytest
 
 from piste import adobe, config
-from support.adobe import CORE, deliver, hits
+from support.adobe import CORE, deliver, hits, tsv
 
 NO_EVENTS = {"events": False}
 LAST_PART = "03-shop_2018-08-01.tsv.gz"
+
+
+def put_loose(folder, numbers, modified=1_600_000_000):
+    """Hits of one length, so that as many of them make a file of the same size."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "column_headers.tsv").write_text("hitid_low\n")
+    (folder / "hit_data.tsv").write_bytes(tsv([{"hitid_low": n} for n in numbers], ["hitid_low"]))
+    for file in folder.iterdir():
+        os.utime(file, (modified, modified))
+    return folder
+
+
+def held(site):
+    query = "SELECT delivery, string_agg(hitid_low, '' ORDER BY hitid_low) FROM adobe_hits"
+    return dict(site.sql(f"{query} GROUP BY 1"))
+
+
+def test_loose_hits_of_the_same_size_and_time_are_another_delivery_unless_renamed(site):
+    first = put_loose(site.source / "first", "123")
+    site.load(first, outputs=NO_EVENTS)
+    site.load(put_loose(site.source / "second", "456"), outputs=NO_EVENTS)
+    assert held(site) == {"first": "123", "second": "456"}
+
+    site.load(first.rename(site.source / "shop_2018-08-01"), outputs=NO_EVENTS)
+    assert held(site) == {"shop_2018-08-01": "123", "second": "456"}
+
+
+def test_loose_hits_do_not_replace_those_of_another_folder_of_the_same_name(site):
+    site.load(put_loose(site.source / "08/01", "123"), outputs=NO_EVENTS)
+
+    (outcome,) = site.load(put_loose(site.source / "09/01", "456"), outputs=NO_EVENTS)
+    assert (outcome.state, held(site)) == ("failed", {"01": "123"})
+
+    site.load(outputs=NO_EVENTS)
+    assert held(site) == {"08_01": "123", "09_01": "456"}
+
+
+def test_loose_hits_load_again_when_they_are_corrected_or_copied(site, tmp_path):
+    site.load(put_loose(site.source, "123"), outputs=NO_EVENTS)
+    site.load(put_loose(site.source, "12"), outputs=NO_EVENTS)
+
+    (outcome,) = site.load(put_loose(tmp_path / "copy/feeds", "12", 1), outputs=NO_EVENTS)
+
+    assert (outcome.state, held(site)) == ("loaded", {"feeds": "12"})
 
 
 def test_a_part_left_from_an_earlier_sending_does_not_load_with_the_new_one(site):

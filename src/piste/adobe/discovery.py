@@ -63,6 +63,10 @@ class Delivery:
         numbers = {self.part_number(entry) for entry in self.data}
         return [n for n in range(1, max(numbers, default=0)) if n not in numbers]
 
+    def is_loose(self, entry: Entry) -> bool:
+        """Its name, like hit_data.tsv, is the same in every delivery."""
+        return not (self.label and self.label in entry.name)
+
     def part_number(self, entry: Entry) -> int:
         """Or 0. A date at the start of a name is not one."""
         before = entry.name.rpartition(self.label)[0] if self.label else entry.name

@@ -11,6 +11,7 @@ from math import inf
 
 from piste.adobe.discovery import Delivery, mark_of
 from piste.adobe.feed import Feed
+from piste.adobe.reading import OPENING
 from piste.adobe.source import Plan
 from piste.adobe.store import Record, Store
 from piste.errors import PisteError
@@ -38,11 +39,12 @@ class History:
         """As they were when the run began."""
         self._present = {entry.name for one in deliveries for entry in one.data + one.lookups}
         self._present.update(map(posixpath.basename, strays))
-        self._unclaimed: dict[str, Record] = {}
+        self._unclaimed: dict[str, list[Record]] = {}
         """By a file's name and by its mark, the records that no delivery is named after."""
         for name in self.records.keys() - {store.delivery_id(one.name) for one in deliveries}:
             record = self.records[name]
-            self._unclaimed |= dict.fromkeys([*_file_names(record), *record.marks], record)
+            for key in [*_file_names(record), *record.marks]:
+                self._unclaimed.setdefault(key, []).append(record)
 
     def marks(self, plan: Plan) -> list[str]:
         return sorted({self._source, *self._conditions, *plan.marks, *plan.delivery.marks})
@@ -52,6 +54,8 @@ class History:
         if not earlier.loaded_at or not {*self._conditions, *marks} <= set(earlier.marks):
             return False
         if delivery.label and delivery.date != earlier.file_date:
+            return False
+        if not delivery.label and self._other_source(earlier):
             return False
         return not self._feed.outputs.events or (
             earlier.events
@@ -72,27 +76,32 @@ class History:
             return [f"a new {name} (other parts were sent again: {cure})" for name in kept]
         return []
 
-    def check_same_feed(self, record: Record, earlier: Record | None) -> None:
-        """Feeds of one suite name their deliveries alike, and without configs have one name."""
-        if "name" in self._feed.model_fields_set or not (earlier and earlier.hits):
+    def check_replaces(self, earlier: Record | None, delivery: Delivery, record: Record) -> None:
+        """Refuses a delivery from another source that only shares the earlier one's name."""
+        if not (earlier and earlier.hits and (before := self._other_source(earlier))):
             return
-        before = next((mark for mark in earlier.marks if mark.startswith(_SOURCE)), self._source)
-        shorter, longer = sorted([before, self._source], key=len)
-        if not longer.startswith(shorter) and record.columns != earlier.columns:
+        if not delivery.label and not _has_same_hits(record, earlier):
             raise PisteError(
-                f"It was loaded from {before.removeprefix(_SOURCE)} with other columns, so "
-                "this looks like another feed. Give it its own --table or, to replace those hits, "
-                "a --config file that sets name = default."
+                f"A folder of this name was loaded from {before} with other hits. Load a folder "
+                "that holds both, or name this one SUITE_YYYY-MM-DD. To replace those hits, "
+                "put these files in their place."
+            )
+        # Feeds of one suite name their deliveries alike, and without configs have one name.
+        if "name" not in self._feed.model_fields_set and record.columns != earlier.columns:
+            raise PisteError(
+                f"It was loaded from {before} with other columns, so this looks like another "
+                "feed. Give it its own --table or, to replace those hits, a --config file that "
+                "sets name = default."
             )
 
-    def formers(self, delivery: Delivery) -> list[str]:
-        """The names that its files were loaded under, before the date settings changed."""
-        # A loose hit_data.tsv has the same name in every delivery.
-        keys = (
-            entry.name if delivery.label and delivery.label in entry.name else mark_of(entry)
-            for entry in delivery.data
-        )
-        found = {old.delivery: old for key in keys if (old := self._unclaimed.get(key))}
+    def formers(self, delivery: Delivery, record: Record) -> list[str]:
+        """The names that its files were loaded under, before a date setting or folder changed."""
+        found: dict[str, Record] = {}
+        for entry in delivery.data:
+            is_loose = delivery.is_loose(entry)
+            for old in self._unclaimed.get(mark_of(entry) if is_loose else entry.name, ()):
+                if not is_loose or _has_same_hits(record, old):
+                    found[old.delivery] = old
         for name, old in found.items():
             if gone := sorted(_file_names(old) - self._present):
                 raise PisteError(
@@ -101,12 +110,24 @@ class History:
                 )
         return sorted(found)
 
+    def _other_source(self, record: Record) -> str | None:
+        """Where it was loaded from, unless one of the two sources lies in the other."""
+        before = next((mark for mark in record.marks if mark.startswith(_SOURCE)), self._source)
+        shorter, longer = sorted([before, self._source], key=len)
+        return None if longer.startswith(shorter) else before.removeprefix(_SOURCE)
+
     @cached_property
     def _events_created(self) -> float:
         """Epoch seconds. A table that is newer than a load was deleted since."""
         if "events" not in self._lake.names():
             return inf
         return float(self._lake.table("events").log.delta.metadata().created_time or 0) / 1000
+
+
+def _has_same_hits(record: Record, earlier: Record) -> bool:
+    """A record from an older release has no openings, and only its count to go by."""
+    openings = {mark for mark in earlier.marks if mark.startswith(OPENING)}
+    return not openings.isdisjoint(record.marks) if openings else record.hits == earlier.hits
 
 
 def _file_names(record: Record) -> set[str]:

@@ -70,6 +70,7 @@ class Intake:
             self._files += taken.files
             self._digests |= taken.lookups
             self._record.hits += taken.hits
+            self._record.marks += taken.marks
             self._plan.delivery.notes += taken.notes
             for lookup, files in taken.new_lookups.items():
                 if files:

@@ -174,7 +174,7 @@ class Loader:
         earlier = next(iter(store.records(record.delivery)), None)
         if earlier and history.is_unchanged(delivery, plan.marks, earlier):
             return Outcome(delivery.name, State.UNCHANGED, earlier.hits)
-        awaited, formers = history.awaited(plan, earlier), history.formers(delivery)
+        awaited = history.awaited(plan, earlier)
         if self._copies and self._copies.holds(self._source.folder, delivery.name):
             raise PisteError(
                 "Its raw copy would overwrite the source. Change or remove outputs.raw.location."
@@ -200,9 +200,14 @@ class Loader:
             return Outcome(delivery.name, State.WAITING, notes=[note])
 
         intake.take_lookups()
-        check = partial(history.check_same_feed, record, earlier)
+        formers: list[str] = []
+
+        def check() -> None:
+            history.check_replaces(earlier, delivery, record)
+            formers.extend(history.formers(delivery, record))
+
         files = intake.take_hits(self._workers, partial(self._progress, delivery.name), check)
-        record.marks = history.marks(plan)
+        record.marks += history.marks(plan)
         record.event_dates = earlier.event_dates if earlier else []
 
         def take_turn() -> None:

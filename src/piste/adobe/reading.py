@@ -22,6 +22,9 @@ from piste.lake.privacy.erasures import Erased
 from piste.storage import Entry, Folder
 
 _LOOKUP_BLOCK_BYTES = 32 << 20
+_OPENING_BYTES = 1 << 20
+OPENING = "opens with: "
+"""Marks a digest of a loose file's first hits, since its name, size and time may be another's."""
 _ALIASES = {"event_list": "event", "event_lookup": "event"}
 
 
@@ -45,6 +48,7 @@ class Taken:
     """The digest of each."""
     new_lookups: dict[tuple[str, str], list[AddAction]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    marks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,9 @@ class _Reading:
         counts: list[int] = []
         early: list[Path] = []
         with self._source.fetch(self._plan, entry, self._scratch) as file:
+            if writer and self._plan.delivery.is_loose(entry):
+                digest = hashlib.sha256(file.read(_OPENING_BYTES)).hexdigest()
+                self.taken.marks.append(f"{OPENING}{digest[:32]}")
             for name, is_hits, content in self._source.members(self._plan, entry, file):
                 undated = name.replace(self._plan.delivery.label, "")
                 if is_hits and writer and self.taken.columns:

@@ -107,7 +107,7 @@ def test_a_waiting_event_is_blanked_only_once_it_has_its_key(shop, monkeypatch):
 
     done = erase(Person(ALICE), shop.data)
     assert done.records == {"raw": 1}
-    assert any("Mentions in 2 of" in place for place in done.out_of_reach)
+    assert any("not yet loaded: 2." in place for place in done.out_of_reach)
 
     with Pipeline(shop.data, "--schemas", shop.schemas):
         wait_until(lambda: not erasures.is_unfinished(shop.lake))

@@ -1,6 +1,7 @@
 from contextlib import closing
 from threading import Thread
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,7 +12,8 @@ from piste.model import payload as thrift
 from piste.recovery import stream_erasure
 from piste.runtime.privacy import Person, erase
 from piste.streams import rewriting
-from support.events import TP2, get, post, record
+from support.carts import EVENT_ID
+from support.events import TP2, batch_body, get, post, record
 from support.lakes import lines
 from support.people import ALICE
 from support.traces import traces
@@ -37,6 +39,29 @@ def test_a_batch_keeps_the_others_in_order(users):
     kept = TRACES.any_record(post(*({"uid": user} for user in users)))
     events = jsontext.decode(thrift.decode(kept).body)["data"] if kept else []
     assert [event["uid"] for event in events] == [user for user in users if user != "42"]
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        post({"uid": ALICE}, {"uid": "bob"}),
+        record(querystring=f"e=pv&eid={EVENT_ID}", referer_uri=f"https://a.example/?by={ALICE}"),
+        record(path=TP2, body=batch_body({"uid": ALICE}, {"eid": EVENT_ID})[:-1]),
+    ],
+    ids=["no event id", "page from the referer", "broken batch"],
+)
+def test_a_shared_request_that_a_crash_repeats_lands_once(shop, monkeypatch, sent):
+    monkeypatch.setattr(stream_erasure, "_STOPPED_SECONDS", 0)
+    shop.send(sent)
+    with closing(shop.options.open_stream("raw")) as raw:
+        raw.append([sent])
+        assert "not yet loaded: 1." in erase(Person(ALICE), shop.data).out_of_reach[0]
+        shop.send(*(batch := raw.read("enrich", 0, 1 << 20)).records)
+        raw.commit(batch)
+
+    assert shop.sql("SELECT count(*) + (SELECT count(*) FROM failures) FROM events") == [(1,)]
+    erase(Person(ALICE), shop.data)
+    assert traces(shop.data, ALICE) == set()
 
 
 def test_a_batch_that_enrich_holds_is_waited_for(shop, monkeypatch):

@@ -136,7 +136,7 @@ class _Failures:
 def _erase_streams(
     lake: Lake, erased: Erased, mentions: Mentions, done: Erasure, *, is_running: bool
 ) -> bool:
-    """False if a mention has to wait."""
+    """False if a record has to wait."""
     streams = [*stream_erasure.sweep(lake.data, erased, mentions, is_running=is_running)]
     done.records = {one.stream: one.changed for one in streams}
     if any(one.may_be_held for one in streams):
@@ -145,8 +145,9 @@ def _erase_streams(
         )
     if waiting := sum(one.waiting for one in streams):
         done.out_of_reach.append(
-            f"Mentions in {waiting:,} of other people's records that are not yet loaded: "
-            "erase again once they are. The next start of `piste up` does so too."
+            f"Records that hold others' events too, and are not yet loaded: {waiting:,}. "
+            "Erase again once they are. The next start of `piste up` does so too, "
+            "but may miss an id with punctuation such as /."
         )
     return not waiting
 

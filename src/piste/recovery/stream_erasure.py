@@ -1,7 +1,8 @@
 """Removes erased people from a data folder's embedded streams.
 
-Someone else's event gets its key from what it says when it is loaded. Blanked before that, it
-would not be known again after a retry or a crash. So a mention stays until its stage has passed it.
+Someone else's event gets its key, and if need be its id, from the record that it came in. Edited
+before it is loaded, it would not be known again after a retry or a crash. So a record that is not
+wholly the person's stays as it is until its stage has passed it.
 """
 
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ class Swept(NamedTuple):
     changed: int
     """Records removed or edited."""
     waiting: int
-    """Records that still mention an id."""
+    """Records that still hold an id."""
     may_be_held: bool
     """Whether enrich may yet put out what it read before."""
 
@@ -41,15 +42,15 @@ def sweep(data: Path, erased: Erased, mentions: Mentions, *, is_running: bool) -
     seconds = _RUNNING_SECONDS if is_running else _STOPPED_SECONDS
     for path in _streams(data):
         unread = rewriting.unread(path, _STAGES)
-        changed = rewriting.rewrite(path, own, unread)
-        mentioning = rewriting.rewrite(path, all_traces, unread, dry_run=True)
+        changed = rewriting.rewrite(path, lambda it: None if own(it) is None else it, unread)
+        shared = rewriting.rewrite(path, all_traces, unread, dry_run=True)
         # What enrich read before this has yet to reach the other streams.
         held = unread[:1] if _is_enriched(path) else ()
-        last = max([*mentioning, *held], default=-1)
+        last = max([*shared, *held], default=-1)
         passed = min(rewriting.await_readers(path, _STAGES, last + 1, seconds), unread.stop)
         may_be_held = passed in held and (is_running or bool(changed))
         changed |= rewriting.rewrite(path, all_traces, range(passed))
-        waiting = sum(place >= passed for place in mentioning)
+        waiting = sum(place >= passed for place in shared)
         yield Swept(path.stem, len(changed), waiting, may_be_held)
 
 

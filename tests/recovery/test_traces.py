@@ -64,12 +64,25 @@ def test_a_shared_request_that_a_crash_repeats_lands_once(shop, monkeypatch, sen
     assert traces(shop.data, ALICE) == set()
 
 
-def test_a_batch_that_enrich_holds_is_waited_for(shop, monkeypatch):
+@pytest.mark.parametrize("has_moved_on", [False, True])
+def test_a_batch_that_enrich_holds_is_waited_for(shop, monkeypatch, has_moved_on):
     shop.send(get())
     raw, enriched = map(shop.options.open_stream, ("raw", "enriched"))
     with closing(raw), closing(enriched):
+        raw.append([get()])
+        earlier = raw.read("enrich", 0, 1 << 20)
         raw.append([get(uid=ALICE)])
         batch = raw.read("enrich", 0, 1 << 20)
+        rewrite = rewriting.rewrite
+
+        def rewrite_beside_enrich(*arguments, **options):
+            raw.commit(earlier)
+            return rewrite(*arguments, **options)
+
+        if has_moved_on:  # It takes up her batch after the erasure has begun.
+            monkeypatch.setattr(rewriting, "rewrite", rewrite_beside_enrich)
+        else:
+            raw.commit(earlier)
 
         def finish_batch():
             enriched.append(lines(1, user_id=ALICE))

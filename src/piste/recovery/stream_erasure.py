@@ -43,9 +43,9 @@ def sweep(data: Path, erased: Erased, mentions: Mentions, *, is_running: bool) -
     for path in _streams(data):
         unread = rewriting.unread(path, _STAGES)
         changed = rewriting.rewrite(path, lambda it: None if own(it) is None else it, unread)
+        # The batch that enrich is on now may predate that, and has yet to reach the other streams.
+        held = range(rewriting.positions(path).get(_ENRICH, unread.stop), unread.stop)[:1]
         shared = rewriting.rewrite(path, all_traces, unread, dry_run=True)
-        # What enrich read before this has yet to reach the other streams.
-        held = unread[:1] if _is_enriched(path) else ()
         last = max([*shared, *held], default=-1)
         passed = min(rewriting.await_readers(path, _STAGES, last + 1, seconds), unread.stop)
         may_be_held = passed in held and (is_running or bool(changed))

@@ -15,7 +15,7 @@ from piste.recovery import stream_erasure
 from piste.runtime.privacy import Person, erase
 from support import adobe as feeds
 from support.carts import cart, to_number
-from support.events import get, post
+from support.events import get, post, record
 from support.people import ALICE, ALICES_BROWSER, mask, pseudonym
 from support.pipeline import Pipeline, wait_until
 from support.traces import traces
@@ -116,6 +116,16 @@ def test_a_waiting_event_is_blanked_only_once_it_has_its_key(shop, monkeypatch):
     assert traces(shop.data, ALICE) == set()
     carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events")
     assert sorted(row[-2:] for row in carts) == [(1, BLANK), (2, BLANK)]
+
+
+def test_a_requests_user_agent_and_path_are_blanked(shop):
+    shop.send(get())
+    with closing(shop.options.open_stream("raw")) as stream:
+        stream.append([record(user_agent=f"App ({ALICE})"), record(path=f"/{ALICE}/v1")])
+        stream.commit(stream.read("enrich", 0, 1 << 20))
+
+    assert erase(Person(ALICE), shop.data).records == {"raw": 2}
+    assert traces(shop.data, ALICE) == set()
 
 
 def test_others_adobe_hits_stay_without_the_id(tmp_path):

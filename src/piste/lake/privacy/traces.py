@@ -62,6 +62,8 @@ class Traces:
             "networkUserId": payload.network_user_id,
             "refererUri": payload.referer_uri,
             "querystring": payload.querystring,
+            "useragent": payload.user_agent,
+            "path": payload.path,
         }
         query = payload.querystring or ""
         after = self._request(
@@ -74,6 +76,7 @@ class Traces:
         payload.body = after["body"] and after["body"].encode(errors="surrogateescape")
         payload.headers, payload.referer_uri = after["headers"], after["refererUri"]
         payload.network_user_id, payload.querystring = after["networkUserId"], after["querystring"]
+        payload.user_agent, payload.path = after["useragent"], after["path"]
         return thrift.encode(payload)
 
     def bad_row(self, record: bytes) -> bytes | None:

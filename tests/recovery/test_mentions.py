@@ -12,7 +12,7 @@ from piste.lake.privacy import erasures
 from piste.lake.privacy.erasures import Erased, Id
 from piste.lake.privacy.mentions import Mentions
 from piste.recovery import stream_erasure
-from piste.runtime.privacy import Person, erase
+from piste.runtime.privacy import Person, erase, finish_erasures
 from support import adobe as feeds
 from support.carts import cart, to_number
 from support.events import get, post, record
@@ -26,7 +26,7 @@ IDS = (ALICE, ALICES_BROWSER, "auth0|5f7c8ec7c33c6c00", "109876543210987654321",
 ERASED = Erased(b"key", frozenset(Erased(b"key").digest(Id.USER, value) for value in IDS))
 
 
-@pytest.mark.parametrize("ids", [IDS, None])
+@pytest.mark.parametrize("ids", [IDS, ()])
 @pytest.mark.parametrize(
     ("text", "left"),
     [
@@ -44,7 +44,7 @@ ERASED = Erased(b"key", frozenset(Erased(b"key").digest(Id.USER, value) for valu
     ],
 )
 def test_only_whole_and_distinctive_ids_are_blanked(text, left, ids):
-    assert Mentions(ERASED, ids).text(text) == (left or text)
+    assert Mentions(ERASED, ids, are_all=bool(ids)).text(text) == (left or text)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,8 @@ def test_an_id_with_punctuation_is_blanked(value, blank):
     assert mentions.text(f"Seen by:{value}.") == f"Seen by:{blank}."
     assert mentions.text(quote(f"/?by={value}", safe="")) == quote(f"/?by={blank}", safe="")
     assert mentions.text(longer) == longer
-    assert Mentions(erased).text(value) == blank
+    assert Mentions(erased, (), are_all=False).text(value) == blank
+    assert Mentions(erased, [value], are_all=False).text(f"/?by={value}") == f"/?by={blank}"
 
 
 def bobs(price, sku=ALICE):
@@ -141,12 +142,18 @@ def test_others_adobe_hits_stay_without_the_id(tmp_path):
     assert piste.connect(data).sql(f"SELECT {counts} FROM adobe_hits").fetchall() == [(30, 1)]
 
 
-def test_a_short_ids_pseudonym_is_not_blanked_either(shop):
+@pytest.mark.parametrize("is_left_unfinished", [False, True])
+def test_a_short_ids_pseudonym_is_not_blanked_either(shop, monkeypatch, is_left_unfinished):
     mask(shop.enrichments)
     shop.start()
     shop.send(get(uid="42"), get(**bobs(1, "42")), get(**bobs(2)))
 
-    erase(Person(["42", ALICE]), shop.data)
+    with monkeypatch.context() as patch:
+        if is_left_unfinished:
+            patch.setattr(erasures, "advance", lambda *_: None)
+        erase(Person(["42", ALICE]), shop.data)
+    assert erasures.is_unfinished(shop.lake) == is_left_unfinished
+    finish_erasures(shop.options)
 
     skus = shop.sql("SELECT contexts_com_acme_cart_1[1].sku FROM events ORDER BY 1")
     assert skus == [("0" * 64,), (pseudonym("42"),)]

@@ -20,7 +20,7 @@ from piste.lake.privacy.erasures import Erased, Forms, Id
 from piste.lake.privacy.gate import ERASED
 from piste.lake.privacy.guard import Guard
 from piste.lake.privacy.key import Key
-from piste.lake.privacy.mentions import Mentions
+from piste.lake.privacy.mentions import Mentions, digests_of
 from piste.lake.privacy.traces import Traces
 from piste.lake.table import Table
 from piste.model.bad_row import Json
@@ -80,8 +80,8 @@ def finish(lake: Lake, forms: Forms, ids: Collection[Named] = (), *, is_running:
             return done
         for layout in (events.LAYOUT, failures.LAYOUT):
             erasures.advance(Table(lake, layout), erasures.NUMBER, erased.number)
-        are_all = erased.digests <= {erased.digest(*one) for one in ids}
-        mentions = Mentions(erased, {value for _, value in ids} if are_all else None)
+        are_all = erased.digests <= digests_of(erased, ids)
+        mentions = Mentions(erased, {value for _, value in ids}, are_all=are_all)
         is_whole = _erase_streams(lake, erased, mentions, done, is_running=is_running)
         traces = Traces(erased, mentions)
         # A replay or an Adobe load in progress holds files that it has not yet committed.

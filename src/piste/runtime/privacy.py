@@ -18,7 +18,7 @@ from piste.lake.location import Lake
 from piste.lake.privacy import erasures, key
 from piste.lake.privacy.erasures import Erased, Forms, Id
 from piste.lake.privacy.guard import Guard
-from piste.lake.privacy.mentions import is_distinctive
+from piste.lake.privacy.mentions import digests_of, is_distinctive
 from piste.lake.table import Table
 from piste.recovery import erasure
 from piste.recovery.erasure import Erasure
@@ -66,13 +66,13 @@ def erase(
     devices = devices_of(location, {value for kind, value in ids if kind is Id.USER}, shared)
     ids |= devices.own if with_devices else set()
     if dry_run:
-        hashes = Erased(secrets.token_bytes(32))
-        erased = Erased(hashes.secret, frozenset(hashes.digest(*one) for one in ids), forms=forms)
+        hashes = Erased(secrets.token_bytes(32), forms=forms)
+        erased = Erased(hashes.secret, digests_of(hashes, ids), forms=forms)
         unsealing = guard.key_if_any() if guard else None
         result = erasure.preview(location, erased, unsealing, {value for _, value in ids})
     else:
-        hashes = Erased(key.ensure_key(Table(location, failures.LAYOUT)).for_erasures)
-        erasures.remember(location, {hashes.digest(*one) for one in ids})
+        secret = key.ensure_key(Table(location, failures.LAYOUT)).for_erasures
+        erasures.remember(location, digests_of(Erased(secret, forms=forms), ids))
         result = erasure.finish(location, forms, ids, is_running=_is_running(location.data))
     result.devices, result.shared_devices = len(devices.own), devices.shared
     result.anonymous_events = devices.anonymous_events

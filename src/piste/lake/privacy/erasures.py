@@ -65,9 +65,11 @@ class Erased:
         return bool(self.digests)
 
     def digest(self, kind: Id, value: str) -> str:
-        text = value if kind is Id.USER else value.lower()
-        data = f"{kind} {text}".encode(errors="replace")
-        return blake2b(data, key=self.secret, digest_size=16).hexdigest()
+        return self._hash(f"{kind} {value if kind is Id.USER else value.lower()}")
+
+    def sparing(self, value: str) -> str:
+        """The digest that says to leave mentions of a value alone."""
+        return self._hash(f"spared {value.lower()}")
 
     def holds(self, kind: Id, value: str) -> bool:
         if self.forms:
@@ -85,6 +87,9 @@ class Erased:
 
     def without(self, rows: pa.Table) -> pa.Table:
         return rows.filter(pc.invert(self.among(rows))) if self else rows
+
+    def _hash(self, text: str) -> str:
+        return blake2b(text.encode(errors="replace"), key=self.secret, digest_size=16).hexdigest()
 
 
 def read(lake: "Lake", *, unfinished: bool = False) -> Erased:

@@ -29,6 +29,7 @@ _WORDS = [
     re.compile(r"(?<![\w.+%-])[\w.+%-]{1,192}(?:@|%40)[\w-]+(?:\.[\w-]+)+"),
     re.compile(r"(?:(?<=%3[Aa])|(?<![\w%-]))[\w-]{12,}"),
 ]
+_WHOLE_TEXT = re.compile(r"\A\S{12,255}\Z")
 _SHORTEST = len("a@b.cc")
 _OPENS_JSON = "e[wy]"  # How `{` starts in base64.
 _BASE64 = re.compile(rf"{_OPENS_JSON}(?<![\w+/%-]..)[\w+/%-]{{18,}}=*", re.ASCII)
@@ -42,17 +43,28 @@ def is_distinctive(value: str) -> bool:
     return _DISTINCTIVE.fullmatch(value) is not None
 
 
+def digests_of(erased: Erased, ids: Collection[tuple[Id, str]]) -> frozenset[str]:
+    """What to remember of some ids, so that their erasure can be finished without them."""
+    digests = {erased.digest(*one) for one in ids}
+    if forms := erased.forms:  # The pseudonym of the user `42` is also that of any masked `42`.
+        plain = (form for one in ids if not is_distinctive(one[1]) for form in forms(*one))
+        digests.update(map(erased.sparing, filter(is_distinctive, plain)))
+    return frozenset(digests)
+
+
 class Mentions:
     """Each method returns its argument if there was nothing to blank."""
 
-    def __init__(self, erased: Erased, ids: Collection[str] | None = None) -> None:
-        """Knowing all the `ids` in the clear saves hashing every word."""
+    def __init__(self, erased: Erased, ids: Collection[str], *, are_all: bool = True) -> None:
+        """`ids` are those known in the clear. Knowing them all saves hashing every word."""
         self._erased = erased
         self._word = lru_cache(maxsize=1 << 14)(self._blanked_word)
-        self._spared = _forms_of_short(erased, ids or ())
-        is_known = ids is not None and len(ids) <= _MOST_CLUES
-        self._clues = {*map(_clue, filter(is_distinctive, ids or ()))} if is_known else {""}
-        self._punctuated = _punctuated(ids if is_known else None)
+        is_few = len(ids) <= _MOST_CLUES
+        self._clues = {*map(_clue, filter(is_distinctive, ids))}
+        self._punctuated = _punctuated(ids) if is_few else []
+        if not (is_few and are_all):
+            self._clues = {""}
+            self._punctuated.append(_WHOLE_TEXT)
 
     def __bool__(self) -> bool:
         return bool(self._clues)
@@ -61,8 +73,8 @@ class Mentions:
         if len(text) < _SHORTEST or not self._has_clue(text, depth):
             return text
         new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), text) if depth else text
-        if self._punctuated:
-            new = self._punctuated.sub(self._blank_if_erased, new)
+        for pattern in self._punctuated:
+            new = pattern.sub(self._blank_if_erased, new)
         parts = _SEPARATOR.split(new)
         new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
         return text if new == text else new
@@ -145,30 +157,20 @@ class Mentions:
         return word
 
     def _blank_if_erased(self, found: re.Match[str]) -> str:
-        value = unquote(found[0])
-        is_followed = is_distinctive(value) and value not in self._spared
-        if not (is_followed and any(self._erased.holds(kind, value) for kind in Id)):
+        value, erased = unquote(found[0]), self._erased
+        is_erased = is_distinctive(value) and any(erased.holds(kind, value) for kind in Id)
+        if not is_erased or erased.sparing(value) in erased.digests:
             return found[0]
         digit = "1" if value.isdigit() else "0"  # No number in JSON starts with a zero.
         return re.sub(r"(%[0-7].)|%..|\w", lambda part: part[1] or digit, found[0])
 
 
-def _forms_of_short(erased: Erased, ids: Collection[str]) -> set[str]:
-    """The pseudonym of the user `42` is also that of anyone's masked `42`."""
-    if not (forms := erased.forms):
-        return set()
-    short = (value for value in ids if not is_distinctive(value))
-    return {form for value in short for kind in Id for form in forms(kind, value)}
-
-
-def _punctuated(ids: Collection[str] | None) -> re.Pattern[str] | None:
+def _punctuated(ids: Collection[str]) -> list[re.Pattern[str]]:
     """For ids that no word spans. By its hash alone, one is found only as a whole text."""
-    if ids is None:
-        return re.compile(r"\A\S{12,255}\Z")
     odd = [it for it in ids if is_distinctive(it) and not any(w.fullmatch(it) for w in _WORDS[1:])]
     spellings = "|".join("".join(map(_plain_or_escaped, value)) for value in odd)
     whole = rf"(?i)(?:(?<=%[0-9A-F]{{2}})|(?<![\w.+%-]))(?:{spellings})(?![\w-]|\.\w)"
-    return re.compile(whole) if odd else None
+    return [re.compile(whole)] if odd else []
 
 
 def _plain_or_escaped(character: str) -> str:

@@ -14,7 +14,7 @@ from piste.lake.privacy.mentions import Mentions
 from piste.recovery import stream_erasure
 from piste.runtime.privacy import Person, erase, finish_erasures
 from support import adobe as feeds
-from support.carts import cart, to_number
+from support.carts import EVENT_ID, cart, to_number
 from support.events import get, post, record
 from support.people import ALICE, ALICES_BROWSER, mask, pseudonym
 from support.pipeline import Pipeline, wait_until
@@ -117,6 +117,18 @@ def test_a_waiting_event_is_blanked_only_once_it_has_its_key(shop, monkeypatch):
     assert traces(shop.data, ALICE) == set()
     carts = shop.sql("SELECT unnest(contexts_com_acme_cart_1[1]) FROM events")
     assert sorted(row[-2:] for row in carts) == [(1, BLANK), (2, BLANK)]
+
+
+def test_a_blanked_failure_and_its_retry_land_once(shop):
+    sent = get(**bobs("3"), eid=EVENT_ID)
+    shop.send(sent)
+    erase(Person(ALICE), shop.data)
+    shop.price_is("string")
+
+    assert shop.replay().landed == 1
+    shop.send(sent)
+
+    assert shop.sql("SELECT contexts_com_acme_cart_1[1].sku FROM events") == [(BLANK,)]
 
 
 def test_a_requests_user_agent_and_path_are_blanked(shop):

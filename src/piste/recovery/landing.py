@@ -3,7 +3,8 @@
 Invariants:
 - An event commits together with its origin, in `replayed_from`. No origin lands twice, whatever
   a fix does to the event, and whether or not its failure was closed before a crash.
-- An edited event takes the `event_key` of what its tracker sent, so a retry is its duplicate.
+- An event that a fix or an erasure has edited takes the `event_key` of what its tracker sent, so a
+  retry is its duplicate.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from piste.errors import PisteError
 from piste.iglu.resolver import Resolver
-from piste.lake import events
+from piste.lake import events, failures
 from piste.lake.atomic import Lines
 from piste.lake.keys import KeyIndex
 from piste.lake.location import Lake
@@ -34,6 +35,7 @@ class Passed(NamedTuple):
     line: bytes
     sent_key: str | None
     edited: bool
+    bad_row: str
 
 
 class Landing:
@@ -61,8 +63,10 @@ class Landing:
         assert not lines.damaged
         keys = lines.event_keys()
         known = self.landed_keys(keys)
+        blanked = self._blanked(passed, keys)
         for position, one in enumerate(passed):
-            if one.edited and one.sent_key and keys[position] not in known:
+            is_edited = one.edited or position in blanked
+            if is_edited and one.sent_key and keys[position] not in known:
                 keys[position] = one.sent_key
 
         def rows(schema: pa.Schema) -> pa.Table:
@@ -79,3 +83,12 @@ class Landing:
     def close(self) -> None:
         self._events.index.close()
         self._origins.close()
+
+    def _blanked(self, passed: Sequence[Passed], keys: Sequence[str]) -> set[int]:
+        """The positions of the failures that have lost a mention since they got their keys."""
+        if not self._guard.erased(self._events.table):
+            return set()
+        changed = [at for at, one in enumerate(passed) if one.sent_key not in (None, keys[at])]
+        rows = failures.describe([passed[at].bad_row.encode() for at in changed])[1]
+        pairs = zip(changed, rows, strict=True)
+        return {at for at, row in pairs if row.get("event_key") != passed[at].sent_key}

@@ -117,7 +117,7 @@ class Replay:
                 self._settlement.resolve(failure.failure_id, failure.failure_tstamp)
                 for origin, good, record in due:
                     if good:
-                        passed.append(Passed(origin, record, sent_key, one.edited))
+                        passed.append(Passed(origin, record, sent_key, one.edited, one.unsealed))
                     else:
                         split.append((failure.failure_id, record))
         if passed:

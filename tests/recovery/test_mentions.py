@@ -7,6 +7,7 @@ import pytest
 
 import piste
 from piste import adobe
+from piste.errors import PisteError
 from piste.lake import vacuum
 from piste.lake.privacy import erasures
 from piste.lake.privacy.erasures import Erased, Id
@@ -109,6 +110,9 @@ def test_a_waiting_event_is_blanked_only_once_it_has_its_key(shop, monkeypatch):
     done = erase(Person(ALICE), shop.data)
     assert done.records == {"raw": 1}
     assert any("not yet loaded: 2." in place for place in done.out_of_reach)
+    monkeypatch.setattr(stream_erasure, "_RUNNING_SECONDS", 0)
+    with pytest.raises(PisteError, match="yet to be loaded"):
+        finish_erasures(shop.options)
 
     with Pipeline(shop.data, "--schemas", shop.schemas):
         wait_until(lambda: not erasures.is_unfinished(shop.lake))

@@ -85,7 +85,9 @@ def erase(
 def finish_erasures(options: Options) -> None:
     """Finish any that was cut off, beside a running pipeline."""
     forms = partial(_forms, load_maskers(options.enrichments))
-    erasure.finish(Lake.of(options.data, options.lake), forms, is_running=True)
+    erasure.finish(lake := Lake.of(options.data, options.lake), forms, is_running=True)
+    if erasures.is_unfinished(lake):
+        raise PisteError("Records that hold its ids have yet to be loaded.")
 
 
 def mask_for_import(

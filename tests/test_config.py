@@ -46,7 +46,7 @@ def test_an_included_file_as_windows_saves_it(tmp_path):
     (tmp_path / "more.conf").write_bytes("collector.cookie.name = id\r\n".encode("utf-8-sig"))
     assert read(tmp_path, 'include "more.conf"').collector.cookie.name == "id"
     (tmp_path / "more.conf").write_text("collector.cookie.name = id", "utf-16")
-    with pytest.raises(PisteError, match="includes a file that is not UTF-8"):
+    with pytest.raises(PisteError, match=r"more\.conf is not UTF-8"):
         read(tmp_path, 'include "more.conf"')
 
 
@@ -66,11 +66,43 @@ def test_an_included_file_as_windows_saves_it(tmp_path):
     ],
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_what_pyhocon_alone_gets_wrong(monkeypatch, lines, expected, newline):
+def test_hocon_in_a_block(monkeypatch, lines, expected, newline):
     monkeypatch.setenv("SET", "set")
     text = newline.join(["block {", *lines, "}"])
 
     assert config.parse_hocon(text, "a.conf", Path()) == {"block": expected}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a = old, a = ${b}, b = 1, b = ${?SET}", "set"),
+        ('a = old, a = ${b}"-x", b = 1, b = ${?UNSET}', "1-x"),
+        ("b = 1, b = ${?SET}, c = ${b}, c = ${?UNSET}, a = old, a = ${?c}", "set"),
+        (
+            "b { x = 1, y.z = 2 }, a = ${b} { x = 3 }, a.y.w = ${a.x}",
+            {"x": 3, "y": {"z": 2, "w": 3}},
+        ),
+        ("a.b = [1], a { b += 2 }, a.c += 3", {"b": [1, 2], "c": [3]}),
+        ("a = x, a = ${a}y, a = ${a} z", "xy z"),
+        ("a.x = 1, a = null, a.y = 2", {"y": 2}),
+        ("b = null, a = Lax, a = ${b}", None),
+        ("a = null, a = ${?UNSET}", None),
+        ('b = true, a = "is="${b}', "is=true"),
+        (r'a = "s3:\/\/x"', "s3://x"),
+        ("a = [http://x:80/y, z// comment\n]", ["http://x:80/y", "z"]),
+        ('a = """ "x" # y""""', ' "x" # y"'),
+        ('a { include "parts/more" }, outer = 2', {"x": 1, "y": 1, "z": 2}),
+        ('include classpath("absent.conf"), a = 1', 1),
+    ],
+)
+def test_overrides_substitutions_and_includes(tmp_path, monkeypatch, text, expected):
+    monkeypatch.setenv("SET", "set")
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/more.conf").write_text('include "beside.json"\ny = ${x}\nz = ${outer}')
+    (tmp_path / "parts/beside.json").write_text('{"x": 1}')
+
+    assert config.parse_hocon(text, "a.conf", tmp_path)["a"] == expected
 
 
 def test_a_json_document_may_hold_substitutions(tmp_path, monkeypatch):
@@ -126,7 +158,12 @@ def test_a_file_saved_on_windows_with_a_substitution(tmp_path, monkeypatch):
         ("a = ${MISSING_VARIABLE}", "MISSING_VARIABLE"),
         ("collector.cookie.name = \u201csp\u201d", "plain double quotes"),
         ("collector.cookie.domains = ['a.com', 'b.com']", "plain double quotes"),
-        ("[1]", "not a usable HOCON object"),
+        ("[1]", "not valid HOCON"),
+        ("a = ${b}\nb = ${a}", "line 2: ${a} is not set"),
+        ("a { b = ${a} }", "contains itself"),
+        ("a = [1] 2", "joins only its like"),
+        ('include required("absent.conf")', "absent.conf is missing"),
+        ('include url("http://127.0.0.1/a.conf")', "only a file can be included"),
         ("a = 1".encode("utf-16"), "Save it as UTF-8"),
     ],
 )

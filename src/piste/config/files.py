@@ -1,7 +1,6 @@
-"""Reads users' HOCON and JSON, as they typed and saved it."""
+"""Reads users' text and JSON, as they typed and saved it."""
 
 import json
-import re
 import unicodedata
 from base64 import b64decode
 from collections.abc import Callable
@@ -11,9 +10,6 @@ from typing import Any, NamedTuple
 from piste.errors import PisteError
 
 WRONG_QUOTES = "'\u2018\u2019\u201c\u201d\u201e"
-
-# A substitution, a comment, or a comma after the last item.
-_BEYOND_JSON = re.compile(r"\$\{|(^|[\s,{[])(//|#)|,\s*[}\]]")
 
 
 class Fraction(float):
@@ -53,52 +49,15 @@ def read_json(path: Path, fraction: Callable[[str], Any] = float) -> Any:
     try:
         return json.loads(read_text(path), parse_float=fraction)
     except json.JSONDecodeError as error:
-        cure = _cure(error.doc[error.pos :], "Correct the file.")
+        advice = cure(error.doc[error.pos :], "Correct the file.")
         raise PisteError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). {cure}"
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). {advice}"
         ) from error
     except (ValueError, RecursionError) as error:
         raise PisteError(f"{path} nests too deep or has a huge number. Correct it.") from error
 
 
-def read_document(path: Path) -> Any:
-    """A resolver or an enrichment: HOCON, or JSON, which Snowplow reads as HOCON too."""
-    if path.suffix.lower() in (".hocon", ".conf"):
-        return read_hocon(path)
-    try:
-        return read_json(path, Fraction)
-    except PisteError:
-        if not _BEYOND_JSON.search(read_text(path)):
-            raise
-    return read_hocon(path)
-
-
-def read_hocon(path: Path) -> dict[str, Any]:
-    return parse_hocon(read_text(path), path, path.parent)
-
-
-def parse_hocon(text: str, source: object, folder: Path) -> dict[str, Any]:
-    """`folder` is where included files are looked for."""
-    # Imported here because it is slow to load, and most runs have no config file.
-    from pyhocon import ConfigException
-    from pyparsing import ParseBaseException
-
-    from piste.config import hocon
-
-    try:
-        return hocon.parse(text, str(folder))
-    except ParseBaseException as error:
-        cure = _cure(error.pstr[error.loc :], "Check its braces and quotes.")
-        raise PisteError(f"{source}, line {error.lineno}: not valid HOCON. {cure}") from error
-    except UnicodeDecodeError as error:
-        raise PisteError(
-            f"{source} includes a file that is not UTF-8. Save it as UTF-8."
-        ) from error
-    except (ConfigException, OSError, AttributeError, ValueError, RecursionError) as error:
-        raise PisteError(f"{source}: not a usable HOCON object ({error}).") from error
-
-
-def _cure(from_fault: str, otherwise: str) -> str:
+def cure(from_fault: str, otherwise: str) -> str:
     """Names the characters that word processors and web pages slip in."""
     if from_fault.startswith(tuple(WRONG_QUOTES)):
         return f'Write plain double quotes (") in place of {from_fault[0]}.'

@@ -1,122 +1,123 @@
-"""pyhocon, mended where it reads a file otherwise than the JVM's parser does.
+"""HOCON, with the results of the JVM's parser.
 
-It builds its grammar anew for each file, from the names that are replaced here.
+Not pyhocon: where a substitution names a key that is itself overridden, it keeps the wrong value.
 """
 
-import json
+import os
 import re
-from contextlib import suppress
-from types import SimpleNamespace
+from pathlib import Path
 from typing import Any
 
-from pyhocon import ConfigFactory, config_parser
-from pyhocon.config_tree import ConfigList, ConfigQuotedString, ConfigValues
-from pyparsing import FollowedBy, Keyword, ParseFatalException, ParserElement, Regex
+from piste.config.files import Fraction, read_json, read_text
+from piste.config.syntax import Join, Key, Parser, Reference, Tree
+from piste.errors import PisteError
 
-from piste.config.files import WRONG_QUOTES, Fraction
-
-_END_OF_VALUE = r"[ \t]*($|[,}\]#\r\n]|//)"
-_NUMBER = r"[+-]?\d*\.?\d+([eE][+-]?\d+)?"
-_STRING_OR_ODD_SPACE = re.compile(r'(?s)""".*?"""|"(?:[^"\\\n]|\\.)*"|([^\S\t\r\n]|\ufeff)')
-_KEY_WITH_QUOTES = r'(?:[\w.-]*"(?:[^"\\\n]|\\.)*")+[\w.-]*'
-
-_parse_string = ConfigFactory.parse_string
-_substitute = config_parser.ConfigParser._do_substitute
-_make_tree = config_parser.ConfigTreeParser.postParse
-_make_string = ConfigQuotedString.__init__
+# A substitution, a comment, or a comma after the last item.
+_BEYOND_JSON = re.compile(r"\$\{|(^|[\s,{[])(//|#)|,\s*[}\]]")
+_UNSET = object()
 
 
-def parse(text: str, folder: str) -> dict[str, Any]:
-    tree = ConfigFactory.parse_string(text, basedir=folder)
-    return dict(_without_gaps(tree.as_plain_ordered_dict())) if tree else {}
+def read_document(path: Path) -> Any:
+    """A resolver or an enrichment: HOCON, or JSON, which Snowplow reads as HOCON too."""
+    if path.suffix.lower() in (".hocon", ".conf"):
+        return read_hocon(path)
+    try:
+        return read_json(path, Fraction)
+    except PisteError:
+        if not _BEYOND_JSON.search(read_text(path)):
+            raise
+    return read_hocon(path)
 
 
-def _without_gaps(value: Any) -> Any:
-    """An unset `${?NAME}` in a list leaves nothing."""
-    if isinstance(value, list):
-        return [_without_gaps(item) for item in value if item is not None]
-    if isinstance(value, dict):
-        return {key: _without_gaps(inner) for key, inner in value.items()}
-    return value
+def read_hocon(path: Path) -> dict[str, Any]:
+    return parse_hocon(read_text(path), path, path.parent)
 
 
-def _parse_with_any_space(text: str, *arguments: Any, **options: Any) -> Any:
-    """A no-break space or an included file's byte-order mark is a space."""
-    plain = _STRING_OR_ODD_SPACE.sub(lambda found: " " if found[1] else found[0], text)
-    return _parse_string(plain, *arguments, **options)
+def parse_hocon(text: str, source: object, folder: Path) -> dict[str, Any]:
+    """`folder` is where included files are looked for."""
+    try:
+        tree = Parser(text, source, folder).document()
+        return dict(_Resolver(tree).whole([tree]))
+    except RecursionError:
+        raise PisteError(f"{source} nests too deep, or contains itself. Correct it.") from None
+    except (OSError, ValueError) as error:
+        raise PisteError(f"{source}: not a usable HOCON object ({error}).") from error
 
 
-def _unquoted_values() -> ParserElement:
-    """Each keeps its spelling, since only the setting knows whether `007` or `10m` is text."""
-    alone = Regex(f"{_NUMBER}(?={_END_OF_VALUE})").set_parse_action(lambda found: _number(found[0]))
-    before_substitution = Regex(rf"{_NUMBER}[ \t]*(?=\$)")
-    misquoted = Regex(f"[{WRONG_QUOTES}][^\n]*?[{WRONG_QUOTES}](?={_END_OF_VALUE})")
-    return alone | before_substitution | misquoted.set_parse_action(_refuse_whole_value)
+class _Resolver:
+    """Works a level at a time, so that a block can refer to its own keys."""
+
+    def __init__(self, root: Tree) -> None:
+        self._root = root
+        self._under_way: set[int] = set()
+
+    def whole(self, values: list[Any]) -> Any:
+        """What a key with these values comes to."""
+        value = self._top(values)
+        if isinstance(value, dict):
+            return {key: it for key in value if (it := self.whole(value[key])) is not _UNSET}
+        if isinstance(value, list):
+            return [it for item in value if (it := self.whole([item])) is not _UNSET]
+        return value
+
+    def _top(self, values: list[Any]) -> Any:
+        """The last value that is set. A block is merged with the blocks just before it."""
+        # A value that refers to its own key sees only the earlier ones.
+        end = next((at for at, it in enumerate(values) if id(it) in self._under_way), None)
+        trees: list[Tree] = []
+        for value in map(self._substituted, reversed(values[:end])):
+            if isinstance(value, dict):
+                trees.insert(0, value)
+            elif value is not _UNSET:
+                return _merged(trees) if trees else value
+        return _merged(trees) if trees else _UNSET
+
+    def _substituted(self, value: Any) -> Any:
+        if not isinstance(value, Reference | Join):
+            return value
+        self._under_way.add(id(value))
+        result = self._joined(value) if isinstance(value, Join) else self._referred(value)
+        self._under_way.discard(id(value))
+        return result
+
+    def _referred(self, reference: Reference) -> Any:
+        for key in dict.fromkeys((reference.within + reference.key, reference.key)):
+            if (value := self._at(key)) is not _UNSET:
+                return value
+        name = ".".join(reference.key)
+        if name not in os.environ and not reference.optional:
+            raise PisteError(
+                f"{reference.place}: ${{{name}}} is not set. Set that key or environment variable."
+            )
+        return os.environ.get(name, _UNSET)
+
+    def _at(self, key: Key) -> Any:
+        value: Any = self._root
+        for name in key:
+            value = self._top(value.get(name, [])) if isinstance(value, dict) else _UNSET
+        return value
+
+    def _joined(self, join: Join) -> Any:
+        parts = [it for it in map(self._substituted, join.parts) if it is not _UNSET]
+        if len(parts) < 2:
+            return parts[0] if parts else _UNSET
+        if not any(isinstance(it, dict | list) for it in parts):
+            return "".join(map(_as_text, parts))
+        parts = [it for it in parts if not (isinstance(it, str) and it.isspace())]
+        if all(isinstance(it, dict) for it in parts):
+            return _merged(parts)
+        if all(isinstance(it, list) for it in parts):
+            return [item for it in parts for item in it]
+        raise PisteError(f"{join.place}: a list or a block joins only its like. Check the commas.")
 
 
-def _number(text: str) -> object:
-    if not text.lstrip("+-").isdigit():
-        return Fraction(text)
-    return int(text) if str(int(text)) == text else text
+def _merged(trees: list[Tree]) -> Tree:
+    merged: Tree = {}
+    for tree in trees:
+        for name, values in tree.items():
+            merged.setdefault(name, []).extend(values)
+    return merged
 
 
-def _refuse_whole_value(text: str, place: int, _: object) -> None:
-    """The quotes would become part of it."""
-    if text[:place].rstrip().endswith(("=", ":", "[", ",")):
-        raise ParseFatalException(text, place)
-
-
-def _keyword(word: str, **options: Any) -> ParserElement:
-    """`null-sink` is not a null, nor is `true north` true."""
-    keyword = Keyword(word, ident_chars=Keyword.DEFAULT_KEYWORD_CHARS + "-.", **options)
-    if word not in ("true", "false", "null"):
-        return keyword
-    return keyword + FollowedBy(Regex(rf"{_END_OF_VALUE}|[ \t]*\$").leave_whitespace())
-
-
-def _substitute_past_unset(substitution: Any, *arguments: Any) -> Any:
-    """A value outlasts any number of unset `${?NAME}` overrides, and not only one."""
-    values = substitution.parent
-    while (
-        isinstance(earlier := values.overridden_value, ConfigValues)
-        and not earlier.has_substitution()
-        and earlier.transform() is None
-    ):
-        values.overridden_value = earlier.overridden_value
-    return _substitute(substitution, *arguments)
-
-
-def _make_tree_with_appends(parser: Any, text: str, place: int, entries: Any) -> Any:
-    """`+=` adds an item to the list that its block has given the key."""
-    lists: dict[str, Any] = {}
-    kept = []
-    for entry in entries:
-        if not isinstance(entry, config_parser.ConfigInclude):
-            key, value = entry[0].strip(), entry[-1]
-            if entry[1] == "+=" and not isinstance(value, list) and key in lists:
-                lists[key][-1] = ConfigList([*lists[key][-1], value])
-                continue
-            lists.pop(key, None)
-            if isinstance(value, list):
-                lists[key] = entry
-        kept.append(entry)
-    return _make_tree(parser, text, place, kept)
-
-
-def _make_string_as_json(string: Any, value: str, space: str, text: str, place: int) -> None:
-    r"""Escapes such as `\u0026`, which Terraform writes for `&`."""
-    if "\\u" in value:
-        with suppress(ValueError):
-            value = json.JSONDecoder().raw_decode(text, place)[0]
-    _make_string(string, value, space, text, place)
-
-
-ConfigFactory.parse_string = _parse_with_any_space
-config_parser.get_period_expr = _unquoted_values  # The grammar tries this first for each value.
-config_parser.Keyword = _keyword
-# `producerConf."linger.ms"`. The grammar uses this class only for keys.
-config_parser.QuotedString = lambda *_, **__: Regex(_KEY_WITH_QUOTES)
-config_parser.U_KEY_FMT = SimpleNamespace(format=lambda part: '"' + part.strip('"') + '"')
-config_parser.ConfigParser._do_substitute = _substitute_past_unset
-config_parser.ConfigTreeParser.postParse = _make_tree_with_appends
-ConfigQuotedString.__init__ = _make_string_as_json
+def _as_text(value: object) -> str:
+    return "null" if value is None else str(value).lower() if type(value) is bool else str(value)

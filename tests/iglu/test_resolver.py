@@ -87,6 +87,24 @@ def test_iglu_central_never_hears_of_the_users_own_vendor(online, registry, tmp_
     assert registry.requests == []
 
 
+@pytest.mark.parametrize(
+    ("vendor", "found"),
+    [("com.snowplowanalytics.snowplow", True), ("com.google", True), ("com.acme", False)],
+)
+def test_a_prefix_does_not_hide_iglu_centrals_own_vendors(
+    online, registry, tmp_path, monkeypatch, vendor, found
+):
+    def at(path, *prefixes):
+        return {"connection": {"http": {"uri": registry.url + path}}, "vendorPrefixes": prefixes}
+
+    monkeypatch.setattr(settings, "_is_iglu_central", lambda url: url.endswith("/central"))
+    key = SchemaKey.parse(uri("rare", vendor=vendor))
+    registry.schemas[f"/central/schemas/{key.path}"] = {}
+    file = resolver_file(tmp_path, at("/central", "com.google", ""), at("/ours", "com."))
+
+    assert isinstance(online(resolver_file=file).resolve(key), Found) == found
+
+
 def test_not_found_is_cached_briefly(online, registry, later):
     resolver = online()
     assert not resolver.resolve(CART).unreachable

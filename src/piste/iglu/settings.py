@@ -73,25 +73,26 @@ def build_resolver(settings: SchemaSettings) -> Resolver:
     own: list[tuple[Source, list[str]]] = [(Folder(path), [""]) for path in settings.folders]
     if settings.registry:
         own.append((settings.registry, [""]))
-    central, ttl = [IGLU_CENTRAL], _REFRESH_SECONDS
+    central: dict[str, list[str]] = {IGLU_CENTRAL: []}
+    ttl = _REFRESH_SECONDS
     if given := settings.resolver_file:
         if isinstance(given, Path):
             given = Document(str(given), config.read_document(given))
         name, values = given
         file = config.parse(ResolverFile, values, name).data
         # As in Snowplow, a resolver file that leaves Iglu Central out means it.
-        central, ttl = [], _REGISTRY_REFRESH_SECONDS if file.cache_ttl is None else file.cache_ttl
+        central, ttl = {}, _REGISTRY_REFRESH_SECONDS if file.cache_ttl is None else file.cache_ttl
         for repository in sorted(file.repositories, key=_rank):
             http = repository.connection.http
             if http and _is_iglu_central(http.uri):
-                central.append(http.uri)
+                central[http.uri] = repository.vendor_prefixes
             elif source := _source(repository, Path(name)):
                 own.append((source, repository.vendor_prefixes))
 
     own_sources = [source for source, _ in own]
     public = [
-        Public(Registry(f"Iglu Central ({uri})", uri), settings.cache, own_sources)
-        for uri in central
+        Public(Registry(f"Iglu Central ({uri})", uri), settings.cache, own_sources, vendors)
+        for uri, vendors in central.items()
         if not settings.offline
     ]
     # The built-ins match every vendor: only a registry that claims the vendor is asked first.

@@ -142,16 +142,21 @@ class Registry:
 class Public:
     """A public registry. Its schemas never change, so each is fetched once and kept on disk."""
 
-    def __init__(self, registry: Source, cache: Path, own_sources: Sequence[Source]) -> None:
+    def __init__(
+        self, registry: Source, cache: Path, own_sources: Sequence[Source], vendors: Sequence[str]
+    ) -> None:
+        """`vendors` are prefixes that are public, even if one of `own_sources` holds them too."""
         self.name = registry.name
         self._registry = registry
         self._cache = cache
         self._own_sources = own_sources
+        self._vendors = ("com.snowplowanalytics", *filter(None, vendors))
         self._absent: set[SchemaKey] = set()
         self._forget_absent_at = 0.0
 
     def fetch(self, key: SchemaKey) -> Schema | None:
-        if any(source.holds_vendor(key.vendor) for source in self._own_sources):
+        public = key.vendor.startswith(self._vendors)
+        if not public and any(source.holds_vendor(key.vendor) for source in self._own_sources):
             return None
         file = self._cache / key.path
         with suppress(PisteError, UnreachableError):  # Absent or torn: fetch it again.

@@ -109,6 +109,20 @@ def test_what_is_not_supported_stops_start_up_by_name(tmp_path, name, parameters
         load_enrichments(tmp_path)
 
 
+def test_an_enrichment_that_piste_lacks_is_not_taken_for_a_typo(tmp_path):
+    configure(tmp_path, "yauaa_enrichment_config")
+
+    with pytest.raises(PisteError, match=r"Use one of: anon_ip, .*ua_parser_config"):
+        load_enrichments(tmp_path)
+
+
+def test_a_wrong_key_beside_the_parameters_is_not_passed_over(tmp_path):
+    configure(tmp_path, "event_fingerprint_config", beside={"parameter": {"hashAlgorithm": "SHA1"}})
+
+    with pytest.raises(PisteError, match=r"data\.parameter is not a .* Did you mean parameters"):
+        load_enrichments(tmp_path)
+
+
 def test_a_faulty_enrichment_fails_only_its_event():
     class Faulty(Enrichment):
         name = "faulty"

@@ -30,6 +30,8 @@ _SUFFIXES = (".json", ".hocon")
 
 
 class _Data(Settings, extra="allow"):
+    name: Any = None
+    vendor: Any = None
     enabled: bool
     parameters: dict[str, Any] | None = None
 
@@ -71,9 +73,10 @@ def load_enrichments(
         first = sources.setdefault(name, wish.source)
         if wish.data.enabled and name not in kinds:
             if not (own := own_enrichment(name, folder)):
+                # Not the nearest name: Snowplow's other enrichments have names that end alike.
                 raise PisteError(
                     f"{wish.source}: Piste has no enrichment called {name}. "
-                    f'{suggestion(name, built_in)} Or set "enabled": false.'
+                    f'{suggestion("", built_in)} Or set "enabled": false.'
                 )
             kinds[name] = own
         if first != wish.source and not (name in kinds and kinds[name].repeatable):
@@ -96,8 +99,11 @@ def read_wishes(folder: Path | None, documents: Iterable[Document]) -> list[Wish
 
 def build(kind: type[Enrichment], wish: Wish, assets: Assets | None) -> Enrichment:
     # A few of Snowplow's options stand beside `parameters`.
-    keys = {field.alias for field in kind.Config.model_fields.values()} - {"name", "vendor"}
-    beside = {key: value for key, value in (wish.data.model_extra or {}).items() if key in keys}
+    beside = wish.data.model_extra or {}
+    keys = {field.alias or name for name, field in kind.Config.model_fields.items()}
+    for key in beside.keys() - keys:
+        advice = suggestion(key, [*keys, *_Data.model_fields])
+        raise PisteError(f"{wish.source}: data.{key} is not a setting. {advice}")
     values = beside | (wish.data.parameters or {})
     parameters = config.parse(kind.Config, values, f"{wish.source}, under parameters")
     try:

@@ -302,6 +302,26 @@ def test_a_mistake_names_the_file_and_its_own_key(text, wrong, complaint):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("reader", "text", "key"),
+    [
+        (read_collector, "collector.port = 1, doNotTrackCookie.name = dnt", "doNotTrackCookie"),
+        (read_collector, "collector.port = 1, streams { good = a, bad = b }", "streams.good"),
+        (read_enrich, "enrich.maxJsonDepth = 50, input.type = stdin", "input"),
+        (read_loader, "loader {}, input.type = kafka", "input"),
+    ],
+)
+def test_a_setting_outside_its_block_is_not_passed_over(reader, text, key):
+    with pytest.raises(PisteError, match=rf"app\.conf: {key} is outside"):
+        read(reader, text)
+
+
+def test_keys_outside_the_block_may_serve_substitutions_or_piste_up():
+    text = "port = 1, collector.port = ${port}, streams.retention = 1 day"
+
+    assert read(read_collector, text).settings.collector.port == 1
+
+
 VOCABULARY = """collector enrich loader streams sink source input output good bad in out raw
     enriched type enabled kafka kinesis nsq stdout name brokers buffer aws cookie consumerConf"""
 WORDS = st.sampled_from(VOCABULARY.split())

@@ -41,7 +41,7 @@ def read_collector(file: Document) -> Layout:
     2.x:     streams { good = NAME, bad = NAME, sink { enabled = kafka }, buffer {} }
     Latest:  streams { good { name, buffer {} }, bad { name, buffer {} } }
     """
-    root, unused = _unwrapped(file, "collector")
+    root, unused = _unwrapped(file, "collector", CollectorSettings, "sink", "streams.good")
     if kind := root.take_value("sink"):
         root = Block(Block.of(_R93_COOKIE).leaves | root.leaves, root.origin)
     shared = root.take("streams")
@@ -64,7 +64,7 @@ def read_enrich(file: Document) -> Layout:
     Later:   streams { in.raw, out { enriched, bad }, sourceSink { enabled = kafka } }
     2.x on:  input {},  output { good {}, bad {} }
     """
-    root, unused = _unwrapped(file, "enrich")
+    root, unused = _unwrapped(file, "enrich", EnrichSettings, "input", "output", "streams.in")
     old = any(key in root for key in ("source", "sink", "streams"))
     source, sink = root.take_value("source"), root.take_value("sink")
     if old:
@@ -103,7 +103,7 @@ def read_enrich(file: Document) -> Layout:
 
 def read_loader(file: Document) -> Layout:
     """Piste's own:  input { enriched = NAME, bad = NAME, and the keys that the two share }"""
-    root, unused = _unwrapped(file, "loader")
+    root, unused = _unwrapped(file, "loader", LoaderSettings, "input")
     shared = root.take("input")
     blocks = {role: shared.take(role) for role in ("enriched", "bad")}
     settings = root.parse(LoaderSettings, file.source, ["input"])
@@ -122,11 +122,19 @@ class _Nothing(Settings):
     pass
 
 
-def _unwrapped(file: Document, wrapper: str) -> tuple[Block, set[str]]:
+def _unwrapped(
+    file: Document, wrapper: str, model: type[Settings], *stream_keys: str
+) -> tuple[Block, set[str]]:
     """The stage's block, and the keys around it, which only substitutions can be using."""
     root, unused = Block.of(file.values), set[str]()
     if wrapper in root or wrapper in file.values:  # An empty block has no leaves.
         root, outside = root.take(wrapper), root
+        for key in (*stream_keys, *(str(it.alias) for it in model.model_fields.values())):
+            if key in outside and key not in root:
+                raise PisteError(
+                    f"{file.source}: {key} is outside the {wrapper} block, and would not count. "
+                    "Move it inside, or rename it if only substitutions use it."
+                )
         unused = outside.names() - {"collector", "enrich", "loader"}  # One file may serve all.
     for key in _WITHOUT_EFFECT:
         unused |= root.take(key).under(key).names()

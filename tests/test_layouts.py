@@ -322,6 +322,15 @@ def test_keys_outside_the_block_may_serve_substitutions_or_piste_up():
     assert read(read_collector, text).settings.collector.port == 1
 
 
+def test_blanks_in_features_that_are_off_mean_the_defaults():
+    text = """cookieBounce { enabled = false, name = "", fallbackNetworkUserId = "" }
+              redirectMacro { enabled = false, placeholder = "" }"""
+    settings = read(read_collector, text).settings.collector
+
+    assert settings.cookie_bounce.name == "n3pc"
+    assert settings.redirect_macro.placeholder == "${SP_NUID}"
+
+
 VOCABULARY = """collector enrich loader streams sink source input output good bad in out raw
     enriched type enabled kafka kinesis nsq stdout name brokers buffer aws cookie consumerConf"""
 WORDS = st.sampled_from(VOCABULARY.split())

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from piste.collector.value_types import Domain, Text, Token
+from piste.collector.value_types import Domain, MayBeBlank, Text, Token
 from piste.config import Duration, Settings
 from piste.model.event import UUID_PATTERN
 
@@ -14,7 +14,6 @@ SameSite = Annotated[
     Literal["None", "Lax", "Strict"] | None,
     BeforeValidator(lambda value: value.capitalize() if isinstance(value, str) else value),
 ]
-Unset = BeforeValidator(lambda value: value or None)
 
 
 class CookieSettings(Settings):
@@ -24,10 +23,10 @@ class CookieSettings(Settings):
         default=timedelta(days=365), description="How long it lasts after the latest request."
     )
     domains: list[Domain] = Field(default=[], description="The first to match `Origin` is used.")
-    fallback_domain: Annotated[Domain | None, Unset] = Field(
+    fallback_domain: Annotated[Domain | None, MayBeBlank] = Field(
         default=None, description="The domain if none of `domains` matches."
     )
-    domain: Annotated[Domain | None, Unset] = Field(
+    domain: Annotated[Domain | None, MayBeBlank] = Field(
         default=None, description="R93's name for `fallbackDomain`."
     )
     secure: bool = Field(default=True, description="Whether it is only for HTTPS.")
@@ -35,7 +34,7 @@ class CookieSettings(Settings):
     same_site: SameSite = Field(
         default="None", description="Its `SameSite` attribute. `null` leaves that out."
     )
-    client_cookie_name: Token | None = Field(
+    client_cookie_name: Annotated[Token | None, MayBeBlank] = Field(
         default=None, description="A second cookie with the same id, which scripts can read."
     )
 
@@ -44,15 +43,15 @@ class BounceSettings(Settings):
     enabled: bool = Field(
         default=False, description="Whether a pixel request without the cookie is redirected once."
     )
-    name: str = Field(
+    name: Annotated[str, MayBeBlank] = Field(
         default="n3pc", pattern=r"^[A-Za-z0-9_.~-]+$", description="The second request's marker."
     )
-    fallback_network_user_id: str = Field(
+    fallback_network_user_id: Annotated[str, MayBeBlank] = Field(
         default="00000000-0000-4000-A000-000000000000",
         pattern=f"^{UUID_PATTERN}$",
         description="The id for browsers that do not send the cookie back.",
     )
-    forwarded_protocol_header: Annotated[Token | None, Unset] = Field(
+    forwarded_protocol_header: Annotated[Token | None, MayBeBlank] = Field(
         default=None, description="The header in which your proxy says `http` or `https`."
     )
 
@@ -61,7 +60,9 @@ class DoNotTrackSettings(Settings):
     enabled: bool = Field(
         default=False, description="Whether requests with this cookie go unrecorded."
     )
-    name: Annotated[Token | None, Unset] = Field(default=None, description="The cookie's name.")
+    name: Annotated[Token | None, MayBeBlank] = Field(
+        default=None, description="The cookie's name."
+    )
     value: Text = Field(default="", description="A regular expression for its whole value.")
 
     @model_validator(mode="after")

@@ -13,7 +13,7 @@ from piste.collector.server_settings import (
     SslSettings,
     Unsupported,
 )
-from piste.collector.value_types import Domain, HeaderValue, Port, Token
+from piste.collector.value_types import Domain, HeaderValue, MayBeBlank, Port, Token
 from piste.config import Duration, Settings
 from piste.serving.settings import HstsSettings, ShutdownSettings
 
@@ -53,8 +53,8 @@ class RedirectMacroSettings(Settings):
     enabled: bool = Field(
         default=False, description="Whether a redirect's target can be given the network user id."
     )
-    placeholder: str = Field(
-        default="${SP_NUID}", min_length=1, description="The text that the id replaces."
+    placeholder: Annotated[str, MayBeBlank] = Field(
+        default="${SP_NUID}", description="The text that the id replaces."
     )
 
 

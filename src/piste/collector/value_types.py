@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import PydanticUseDefault
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Domain = Annotated[str, Field(pattern=r"^[A-Za-z0-9.-]+$")]
@@ -16,3 +17,13 @@ Text = Annotated[
 """As in HOCON, where a bare `true` or `1` can stand for a string."""
 
 HeaderValue = Annotated[Text, Field(pattern=r"^[ -~]*$")]
+
+
+def _default_if_blank(value: object) -> object:
+    if value in ("", None):
+        raise PydanticUseDefault
+    return value
+
+
+MayBeBlank = BeforeValidator(_default_if_blank)
+"""Templates leave `""` where a feature is not used."""

@@ -79,6 +79,27 @@ def test_new_settings_do_not_shrink_a_delivery_that_was_partly_tidied_away(site)
     assert (outcome.state, LAST_PART in outcome.notes[0]) == ("waiting", True)
 
 
+@pytest.mark.parametrize("tidied", [1, 2])
+def test_a_days_next_file_does_not_replace_those_that_were_tidied_away(site, tidied):
+    def arrive(hour, layout="tar.gz"):
+        name = f"web20180108_0{hour}"
+        deliver(site.source, hits(3, seed=hour), name, layout, lookups={}, manifest=False)
+        return site.source / f"{name}.{layout}"
+
+    settings = {"input": {"date": {"pattern": "yyyyMMdd"}}, "outputs": NO_EVENTS}
+    files = [arrive(1), arrive(2)]
+    site.load(**settings)
+    for file in files[:tidied]:
+        file.unlink()
+    arrive(3)
+
+    (outcome,) = site.load(**settings)
+    assert (outcome.state, files[0].name in outcome.notes[0]) == ("waiting", True)
+
+    arrive(1, "zip"), arrive(2)
+    assert site.load(**settings)[0].hits == 9
+
+
 def test_other_date_settings_leave_no_rows_under_the_old_name(site):
     for hour in (1, 2):
         deliver(site.source, hits(3, seed=hour), f"web20180108_0{hour}", lookups={}, manifest=False)

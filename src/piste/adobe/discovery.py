@@ -52,7 +52,7 @@ class Delivery:
         if self.is_standard and not self.manifest and not all(map(self.part_number, self.data)):
             # An unnumbered file is the whole delivery, so any other is a copy in another layout.
             return [entry.path for entry in self.data] if len(self.data) > 1 else []
-        stems = [_DRESSING.sub("", entry.name) for entry in self.data]
+        stems = [stem_of(entry.name) for entry in self.data]
         counts = Counter(stems)
         return [
             entry.path for entry, stem in zip(self.data, stems, strict=True) if counts[stem] > 1
@@ -75,6 +75,10 @@ class Delivery:
 
 def mark_of(file: Entry) -> str:
     return f"{file.name} {file.size} {file.modified}"
+
+
+def stem_of(name: str) -> str:
+    return _DRESSING.sub("", name)
 
 
 def discover(entries: list[Entry], root: str, settings: Input) -> tuple[list[Delivery], list[str]]:

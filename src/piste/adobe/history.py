@@ -9,7 +9,7 @@ import re
 from functools import cached_property
 from math import inf
 
-from piste.adobe.discovery import Delivery, mark_of
+from piste.adobe.discovery import Delivery, mark_of, stem_of
 from piste.adobe.feed import Feed
 from piste.adobe.reading import OPENING
 from piste.adobe.source import Plan
@@ -66,15 +66,18 @@ class History:
         """Without a manifest, only the earlier sending can show that this one is not whole."""
         if plan.awaited or plan.manifest or not earlier:
             return plan.awaited
-        before = _file_names(earlier)
+        delivery, before = plan.delivery, _file_names(earlier)
         kept = [entry.name for entry in plan.data if mark_of(entry) in earlier.marks]
-        if len(kept) == len(plan.data):
-            gone = sorted(before - {entry.name for entry in plan.data + plan.lookups})
-            return [f"{name}, as at the last load (or touch the other files)" for name in gone]
-        if any(entry.name in before and entry.name not in kept for entry in plan.data):
+        arrived = {stem_of(entry.name) for entry in plan.data if entry.name not in kept}
+        if not arrived.isdisjoint(map(stem_of, before)):
             cure = "delete it if this sending has none, or touch it if it still counts"
             return [f"a new {name} (other parts were sent again: {cure})" for name in kept]
-        return []
+        # Under Adobe's names this is the same data in another layout. Under others it may be more.
+        if not kept and (delivery.is_standard or all(map(delivery.is_loose, plan.data))):
+            return []
+        gone = sorted(before - {entry.name for entry in plan.data + plan.lookups})
+        cure = "touch the other files" if kept else "give its name to the file that replaces it"
+        return [f"{name}, as at the last load (or {cure})" for name in gone]
 
     def check_replaces(self, earlier: Record | None, delivery: Delivery, record: Record) -> None:
         """Refuses a delivery from another source that only shares the earlier one's name."""

@@ -262,9 +262,8 @@ def test_a_query_writes_numbers_that_are_not_finite_as_strings(capfd):
         """SELECT x, {a: [-x]} AS inner, '":NaN,' AS text FROM unnest([1, 'inf'::DOUBLE]) t(x)"""
     )
 
-    results.jsonl(duckdb.sql(query))
-    results.jsonl(duckdb.sql("SELECT 'nan'::FLOAT AS x"))
-    sys.stdout.flush()
+    results.show(lambda: duckdb.sql(query), "jsonl")
+    results.show(lambda: duckdb.sql("SELECT 'nan'::FLOAT AS x"), "jsonl")
 
     assert objects(capfd.readouterr().out) == [
         {"x": 1, "inner": {"a": [-1]}, "text": '":NaN,'},

@@ -116,8 +116,10 @@ def report(
     from piste import adobe
     from piste.cli import results
 
-    rows = adobe.report(data, _feed(config, table), first=_day(first), last=_day(last), lake=lake)
-    getattr(results, format)(rows)
+    feed = _feed(config, table)
+    results.show(
+        lambda: adobe.report(data, feed, first=_day(first), last=_day(last), lake=lake), format
+    )
 
 
 def _load_once(

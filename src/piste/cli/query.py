@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from piste.cli.options import DEFAULT_DATA, Data, Lake
-from piste.errors import PisteError
 
 
 class Format(StrEnum):
@@ -22,14 +21,7 @@ def query(
     format: Annotated[Format, typer.Option(help="How to print the rows.")] = Format.TABLE,
 ) -> None:
     """Run SQL over the lake, whether or not Piste is running. Times are in UTC."""
-    import duckdb
-
     from piste.cli import results
     from piste.lake.query import connect
 
-    printers = {Format.TABLE: results.table, Format.CSV: results.csv, Format.JSONL: results.jsonl}
-    try:
-        if (rows := connect(data, lake).sql(sql)) is not None:
-            printers[format](rows)
-    except duckdb.Error as error:
-        raise PisteError(str(error)) from error
+    results.show(lambda: connect(data, lake).sql(sql), format)

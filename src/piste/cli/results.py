@@ -1,34 +1,53 @@
 """Prints a query's rows. DuckDB spells the values, since a query can give any type."""
 
 import re
-import sys
+import signal
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyRelation
 
 from piste.cli import formats
+from piste.cli.destination import destination
+from piste.cli.signals import handling
+from piste.errors import PisteError
 from piste.lake import spelling
 
 _NOT_FINITE = r"-?(?:nan|inf(?:inity)?)"
 _STRING_OR_NOT_FINITE = re.compile(rf'"(?:[^"\\]|\\.)*"|({_NOT_FINITE})', re.IGNORECASE)
 
 
-def table(rows: DuckDBPyRelation) -> None:
-    formats.table(*spelling.query_as_text(rows.limit(formats.TABLE_ROWS + 1)), sys.stdout.buffer)
+def show(query: Callable[[], DuckDBPyRelation | None], format: str) -> None:
+    """A query may fail at any row, or give none at all."""
+    try:
+        # Python cannot hear Ctrl-C while Arrow waits for DuckDB's next rows.
+        with handling(signal.SIGINT, signal.SIG_DFL):
+            if (rows := query()) is not None:
+                with destination(None, binary=False) as out:
+                    _write(rows, format, out)
+    except duckdb.Error as error:
+        raise PisteError(str(error)) from error
 
 
-def csv(rows: DuckDBPyRelation) -> None:
-    spelling.csv(*spelling.query_as_text(rows), sys.stdout.buffer)
+def _write(rows: DuckDBPyRelation, format: str, out: BinaryIO) -> None:
+    if format == "jsonl":
+        texts = rows.project("to_json(struct_pack(*COLUMNS(*)))::VARCHAR")
+        objects = texts.to_arrow_reader(spelling.FETCH_ROWS)
+        formats.lines(map(_strict_json, _fetched(objects)), objects.schema, out)
+    else:
+        wanted = rows.limit(formats.TABLE_ROWS + 1) if format == "table" else rows
+        batches, schema = spelling.query_as_text(wanted)
+        formats.WRITERS[format](_fetched(batches), schema, out)
 
 
-def jsonl(rows: DuckDBPyRelation) -> None:
-    objects = (
-        rows.set_alias("_row")
-        .project("to_json(_row)::VARCHAR")
-        .to_arrow_reader(spelling.FETCH_ROWS)
-    )
-    formats.lines(map(_strict_json, objects), objects.schema, sys.stdout.buffer)
+def _fetched(batches: spelling.Batches) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from batches
+    except OSError as error:  # Arrow's wrapping of DuckDB's error, and no fault of the output.
+        raise PisteError(str(error)) from error
 
 
 def _strict_json(batch: pa.RecordBatch) -> pa.RecordBatch:

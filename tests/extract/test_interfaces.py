@@ -193,6 +193,16 @@ def test_an_input_is_never_overwritten(file, option):
         extract(file, "--format", "csv", option, file)
 
 
+def test_a_run_that_is_told_to_stop_leaves_no_draft(tmp_path):
+    command = [*PISTE, "extract", "-", "--output", "out.csv", "--bad-rows", "bad.jsonl"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE) as process:
+        process.stdin.write(b" " * (1 << 20))  # More than a pipe holds, so reading has begun.
+        assert len(list(tmp_path.iterdir())) == 2
+        process.terminate()
+
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])
+
+
 def test_a_closed_pipe_ends_the_run_quietly(archive):
     command = [*PISTE, "extract", archive.write(*[line()] * 2000)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

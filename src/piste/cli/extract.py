@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import signal
+import sys
 from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Annotated
 import typer
 
 from piste.cli.options import DEFAULT_DATA, Data, Lake, Offline, ResolverFile, Schemas
+from piste.cli.signals import handling
 from piste.cli.spark import Master, cluster_at
 from piste.errors import PisteError
 
@@ -88,7 +91,10 @@ def extract(
             raise PisteError("--output and --bad-rows are the same file. Name two.")
 
     write = formats.lines if wanted == [columns.SDK_JSON] else formats.WRITERS[format]
-    with destination(output, binary=format is Format.PARQUET) as out:
+    with (
+        handling(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM)),  # Leave no draft.
+        destination(output, binary=format is Format.PARQUET) as out,
+    ):
         streams = not describe and format is not Format.TABLE
         size, schema = extraction.size, extraction.schema
         with (

@@ -21,7 +21,13 @@ def archive(count=3):
     return pack("tar.gz", {"hit_data.tsv": tsv(hits(count)), **HEADER})
 
 
-@pytest.mark.parametrize("twin", ["shop_2018-08-01/hit_data.tsv", "01-shop_2018-08-01.tsv"])
+@pytest.mark.parametrize(
+    "twin",
+    [
+        "01-shop_2018-08-01.tsv",
+        *(f"shop_2018-08-01{copy}/hit_data.tsv" for copy in ("", " (2)", " - Copy", " 2")),
+    ],
+)
 def test_a_delivery_in_two_layouts_is_not_doubled(site, twin):
     put(site.source, "shop_2018-08-01.tar.gz", archive())
     put(site.source, twin, tsv(hits(3)))
@@ -87,9 +93,13 @@ def test_half_a_hit_id_does_not_merge_hits(site):
     assert site.totals()[0][1:4] == (3, 3, 3)
 
 
-def test_hits_under_another_name_are_not_taken_for_a_lookup(site):
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_hits_under_another_name_are_not_taken_for_a_lookup(site, is_packed):
     files = {"hit_data.tsv": tsv(hits(3)), "hit_data2.tsv": tsv(hits(2)), **HEADER}
-    put(site.source, "shop_2018-08-01.zip", pack("zip", files))
+    for name, content in (
+        {"shop_2018-08-01.zip": pack("zip", files)} if is_packed else files
+    ).items():
+        put(site.source, name, content)
 
     (outcome,) = site.load(outputs=NO_EVENTS)
 

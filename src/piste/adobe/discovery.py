@@ -235,7 +235,9 @@ def _unpacked(entry: Entry, root: str, settings: Input) -> Delivery | None:
     if not _is_loose_hits(entry, settings):
         return None
     folder = posixpath.dirname(entry.path) or root
-    if delivery := _named(posixpath.basename(folder), settings):
+    own = posixpath.basename(folder)
+    # Unpacked a second time, it is "NAME (2)" or, on macOS, "NAME 2".
+    if delivery := _named(own, settings) or _named(stem_of(re.sub(r" \d+$", "", own)), settings):
         return delivery
     period = datetime.fromtimestamp(entry.modified // 10**9, UTC).replace(tzinfo=None)
     note = "No name gives its date, so file_date is the day the file was last changed."

@@ -111,10 +111,10 @@ class _Reading:
                     early.append(self._spool(content, f"hits-{len(early)}"))
                 elif lookup_name(undated) == lookup_name(HEADERS):
                     self._take_header(text.column_names(self._source.small_text(content)))
-                elif writer and "hit_data" in name.lower():
+                elif "hit_data" in name.lower():
                     raise PisteError(
                         f"{name} looks like hits, and does not match input.eventPattern. Widen "
-                        "that, or take it out of the archive."
+                        "that, or take it away."
                     )
                 elif name.endswith(".tsv"):
                     with nullcontext() if name == entry.name else archive.blaming(name):

@@ -135,6 +135,16 @@ def test_a_blanked_failure_and_its_retry_land_once(shop):
     assert shop.sql("SELECT contexts_com_acme_cart_1[1].sku FROM events") == [(BLANK,)]
 
 
+def test_a_replayed_failure_keeps_the_page_that_its_referer_gave(shop):
+    page = "https://shop.example/?friend="
+    shop.send(record(querystring=f"e=pv&co={quote(cart())}", referer_uri=page + quote(ALICE)))
+    erase(Person(ALICE), shop.data)
+
+    shop.replay(fix=to_number)
+
+    assert shop.sql("SELECT page_url FROM events") == [(page + quote(BLANK),)]
+
+
 def test_a_requests_user_agent_and_path_are_blanked(shop):
     shop.send(get())
     with closing(shop.options.open_stream("raw")) as stream:

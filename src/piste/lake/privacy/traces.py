@@ -135,8 +135,11 @@ class Traces:
         if headers := request.get("headers"):
             scrubbed = (self._header(header, was_shared) for header in headers)
             kept["headers"] = [header for header in scrubbed if header is not None]
+        # The referer may be the only source of an event's page, so it goes only if not blanked.
+        if referer := request.get("refererUri"):
+            kept["refererUri"] = self._mentions.text(referer)
         for key in (name, "refererUri"):
-            if request.get(key) and self._has_word(request[key], _DISTINCTIVE):
+            if kept.get(key) and self._has_word(kept[key], _DISTINCTIVE):
                 kept[key] = None
         return dict(self._mentions.json(kept))
 

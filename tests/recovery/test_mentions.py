@@ -1,7 +1,7 @@
 import json
 from base64 import urlsafe_b64encode
 from contextlib import closing
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -40,9 +40,15 @@ ERASED = Erased(b"key", frozenset(Erased(b"key").digest(Id.USER, value) for valu
         ('{"sub":109876543210987654321}', '{"sub":111111111111111111111}'),
         (json.dumps(f"Yours,\n{ALICE}"), json.dumps(f"Yours,\n{BLANK}")),
         (quote(f"Yours,\n{ALICE}"), quote(f"Yours,\n{BLANK}")),
+        (quote(f"mailto:{ALICE}"), quote(f"mailto:{BLANK}")),
+        (quote_plus(f"Hello {ALICE}"), quote_plus(f"Hello {BLANK}")),
+        ("?next=" + quote(f"/?by={quote(ALICE)}"), "?next=" + quote(f"/?by={quote(BLANK)}")),
+        (r'"\u003calice\u002Bskis@example.org\u003e"', f'"<{BLANK}>"'),
+        (r'"alice \u003c3" %' + "25" * 5000, None),
         (f"m{ALICE} {ALICE}.uk {ALICES_BROWSER}0", None),
         ("/checkout?items=42", None),
     ],
+    ids=lambda value: value and value[:40],
 )
 def test_only_whole_and_distinctive_ids_are_blanked(text, left, ids):
     assert Mentions(ERASED, ids, are_all=bool(ids)).text(text) == (left or text)

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote_plus, unquote, unquote_plus
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,11 +29,13 @@ _WORDS = [
     re.compile(r"(?<![\w.+%-])[\w.+%-]{1,192}(?:@|%40)[\w-]+(?:\.[\w-]+)+"),
     re.compile(r"(?:(?<=%3[Aa])|(?<![\w%-]))[\w-]{12,}"),
 ]
+# Some JSON encoders escape `<`, `&` or `+`, which need none.
+_NEEDLESS_ESCAPE = re.compile(r"(?<!\\)\\++u00(?!22|5[Cc])([2-7][0-9A-Fa-f])")
 _WHOLE_TEXT = re.compile(r"\A\S{12,255}\Z")
 _SHORTEST = len("a@b.cc")
 _OPENS_JSON = "e[wy]"  # How `{` starts in base64.
 _BASE64 = re.compile(rf"{_OPENS_JSON}(?<![\w+/%-]..)[\w+/%-]{{18,}}=*", re.ASCII)
-_DEEPEST_BASE64 = 3
+_MOST_ENCODINGS = 3
 _MOST_CLUES = 200
 _KEPT_COLUMNS = ("event_id", "event_key", "replayed_from", "delivery")
 
@@ -69,17 +71,19 @@ class Mentions:
     def __bool__(self) -> bool:
         return bool(self._clues)
 
-    def text(self, text: str, depth: int = _DEEPEST_BASE64) -> str:
+    def text(self, text: str, depth: int = _MOST_ENCODINGS) -> str:
         if len(text) < _SHORTEST or not self._has_clue(text, depth):
             return text
-        new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), text) if depth else text
+        new = plain = _NEEDLESS_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+        if depth:
+            new = _BASE64.sub(lambda found: self._encoded(found[0], depth - 1), new)
         for pattern in self._punctuated:
             new = pattern.sub(self._blank_if_erased, new)
         parts = _SEPARATOR.split(new)
-        new = "".join(part if len(part) < _SHORTEST else self._word(part) for part in parts)
-        return text if new == text else new
+        new = "".join(part if len(part) < _SHORTEST else self._word(part, depth) for part in parts)
+        return text if new == plain else new
 
-    def record(self, record: bytes, depth: int = _DEEPEST_BASE64) -> bytes:
+    def record(self, record: bytes, depth: int = _MOST_ENCODINGS) -> bytes:
         text = record.decode(errors="surrogateescape")
         new = self.text(text, depth)
         return record if new is text else new.encode(errors="surrogateescape")
@@ -112,7 +116,7 @@ class Mentions:
             rows = rows.set_column(rows.schema.get_field_index(name), rows.field(name), column)
         return rows
 
-    def _has_clue(self, text: str, depth: int = _DEEPEST_BASE64) -> bool:
+    def _has_clue(self, text: str, depth: int = _MOST_ENCODINGS) -> bool:
         if any(map(text.lower().__contains__, self._clues)):
             return True
         inner = map(_decoded, _BASE64.findall(text) if depth and self else ())
@@ -151,9 +155,12 @@ class Mentions:
         new = self.record(old := _decoded(text), depth)
         return text if new is old else urlsafe_b64encode(new).decode().rstrip("=")
 
-    def _blanked_word(self, word: str) -> str:
+    def _blanked_word(self, word: str, depth: int) -> str:
         for pattern in _WORDS:
             word = pattern.sub(self._blank_if_erased, word)
+        if depth and "%" in word:  # As in a URL within a URL.
+            new = self.text(inner := unquote_plus(word), depth - 1)
+            return word if new is inner else quote_plus(new, errors="replace")
         return word
 
     def _blank_if_erased(self, found: re.Match[str]) -> str:

@@ -30,7 +30,8 @@ SetUp = Callable[[], Work[R]]
 """Runs in each worker, so it must pickle."""
 
 IDLE_SECONDS = 60.0
-_STALL_CPU_SECONDS = 30.0
+STALL_SECONDS = 30.0
+"""Of CPU, so that waiting for a service does not count."""
 _PAUSE_AFTER_DEATH_SECONDS = 300.0
 
 
@@ -39,6 +40,11 @@ def usual_count() -> int:
     import loky  # It knows a container's quota, as `os.cpu_count` does not.
 
     return max(1, min(4, int(loky.cpu_count()) // 2))
+
+
+def die_after(cpu_seconds: float) -> None:
+    """The timer's signal has no handler, so it ends even a library's endless loop. 0 stops it."""
+    signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
 
 
 class Workers(Generic[R]):
@@ -144,8 +150,7 @@ def _serve(work: Work[Any], pipe: Connection) -> None:
             del answer
             if not pipe.poll(IDLE_SECONDS):
                 return
-            # The timer's signal has no handler, so it ends even a library's endless loop.
-            signal.setitimer(signal.ITIMER_VIRTUAL, _STALL_CPU_SECONDS)
+            die_after(STALL_SECONDS)
             answer = work(*pipe.recv())
 
 

@@ -9,7 +9,6 @@ under way at two more deaths becomes a bad row, which keeps it whole.
 
 import logging
 import os
-import signal
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -19,11 +18,10 @@ from piste.enrich.failure import record_row
 from piste.enrich.pipeline import Outcome
 from piste.enrich.request import record_without_credentials
 from piste.model.bad_row import FailureType, masking_stage
+from piste.workers import STALL_SECONDS, die_after
 
 log = logging.getLogger(__name__)
 
-STALL_SECONDS = 30.0
-"""Of CPU, so that waiting for a service does not count."""
 REASON = "enrich crashed, ran out of memory or stalled each time that it tried this request"
 
 _DEATHS = 2
@@ -72,15 +70,14 @@ class Quarantine:
                 self._deaths += tries  # Kept until the batch is over, as it may hold another.
 
     def _within_time(self, records: Sequence[bytes]) -> Iterator[Outcome]:
-        # The timer's signal has no handler, so it ends the process even inside a library's loop.
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, self._stall_seconds)
+            die_after(self._stall_seconds)
             for count, outcome in enumerate(self._enrich(records)):
                 if count % _OUTCOMES_PER_TIMER == 0:
-                    signal.setitimer(signal.ITIMER_VIRTUAL, self._stall_seconds)
+                    die_after(self._stall_seconds)
                 yield outcome
         finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            die_after(0)
 
 
 def _note(file: Path) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from piste.enrich.query import Pairs, parse_query
 from piste.model import clock
 from piste.model import payload as thrift
-from piste.model.bad_row import Json
+from piste.model.bad_row import Json, without_credentials
 from piste.model.event import Event, clean
 
 MAX_EVENTS = 20_000
@@ -20,7 +20,6 @@ MAX_REPEATED_BYTES = 64 << 20
 _PIXEL = ("com.snowplowanalytics.snowplow", "tp1")
 _FORWARDED_FOR = re.compile(r'\nx-forwarded-for:[ \t]*"?([^,"\s]+)', re.IGNORECASE)
 _FORWARDED = re.compile(r'\nforwarded:.*?\bfor="?([^,;"\s]+)', re.IGNORECASE)
-_CREDENTIALS = re.compile("(proxy-)?authorization:", re.IGNORECASE)
 _ADDRESS = re.compile(
     r"(\d+\.\d+\.\d+\.\d+)(?::\d+)?|\[([\da-fA-F:.]+)\](?::\d+)?|([\da-fA-F.]*:[\da-fA-F:.]+)"
 )
@@ -54,7 +53,7 @@ class Request:
         return min(MAX_EVENTS, MAX_REPEATED_BYTES // repeated)
 
     def headers_to_store(self) -> list[str]:
-        return self.headers if self._keeps_credentials else _without_credentials(self.headers)
+        return self.headers if self._keeps_credentials else without_credentials(self.headers)
 
     def parameters(self) -> dict[str, str]:
         """The query's parameters that have a value."""
@@ -80,13 +79,9 @@ class Request:
 def record_without_credentials(record: bytes) -> bytes:
     with suppress(ValueError):
         payload = thrift.decode(record)
-        if payload.headers and (kept := _without_credentials(payload.headers)) != payload.headers:
+        if payload.headers and (kept := without_credentials(payload.headers)) != payload.headers:
             return thrift.encode(msgspec.structs.replace(payload, headers=kept))
     return record
-
-
-def _without_credentials(headers: list[str]) -> list[str]:
-    return [header for header in headers if not _CREDENTIALS.match(header)]
 
 
 def _route(path: str) -> tuple[str, str]:

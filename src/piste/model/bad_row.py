@@ -28,9 +28,11 @@ _LONGEST = {
     "refererUri": 8192,
 }
 _UUID = re.compile(UUID_PATTERN)
+_CREDENTIAL = re.compile("(proxy-)?authorization:", re.IGNORECASE)
 # A header as a string of JSON, or in Thrift, where a control character follows each.
-_CREDENTIALS = re.compile(
-    r'(?i)(?<=")(proxy-)?authorization:(?:[^"\\]|\\.)*+|(proxy-)?authorization:[^\x00-\x08\x0a-\x1f]*'
+_CREDENTIAL_IN_TEXT = re.compile(
+    rf'(?<="){_CREDENTIAL.pattern}(?:[^"\\]|\\.)*+|{_CREDENTIAL.pattern}[^\x00-\x08\x0a-\x1f]*',
+    re.IGNORECASE,
 )
 _MASKING = re.compile(r"piste-enrich \(masks ([\w ]+)\)")
 _LONGEST_MASKS = 480
@@ -83,7 +85,11 @@ def size_violation(stage: str, limit: int, size: int, expectation: str, excerpt:
         "actualSizeBytes": min(size, 1 << 30),  # The most that the row's schema allows.
         "expectation": expectation,
     }
-    return bad_row(FailureType.SIZE, stage, failure, _CREDENTIALS.sub("", excerpt))
+    return bad_row(FailureType.SIZE, stage, failure, _CREDENTIAL_IN_TEXT.sub("", excerpt))
+
+
+def without_credentials(headers: Iterable[str]) -> list[str]:
+    return [header for header in headers if not _CREDENTIAL.match(header)]
 
 
 def bad_input(field: str, value: str | None, expectation: str) -> Json:

@@ -56,7 +56,7 @@ def test_an_interrupted_import_and_overlapping_archives_give_each_event_once(
     ]
     first = archive.write(b"junk", *lines[:30], name="a")
     second = archive.write(*lines[20:], *lines[-2:], b"junk", name="b")
-    reads = iter(range(2))
+    reads = iter(range(3))
 
     def interrupt(_):
         if next(reads, None) is None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from piste.lake.privacy.erasures import Erased
 from piste.lake.upkeep import beside_a_job
 from piste.model.erased import ERASED
 from piste.model.schema_key import SchemaKey
+from piste.threads import map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -41,26 +43,32 @@ def load(
     mask: Callable[[bytes], bytes] | None = None,
 ) -> Summary:
     """Each commit stands alone, so stopping loses nothing."""
-    with closing(Loader(lake, resolver, window=None)) as loader, beside_a_job(lake):
+    with (
+        closing(Loader(lake, resolver, window=None)) as loader,
+        beside_a_job(lake),
+        ThreadPoolExecutor(1) as helper,
+    ):
         job, erased = Import(loader, resolver), erasures.read(lake)
+        packed = parcels.pack(blocks.read(files, progress), COMMIT_BYTES)
         if mask:
             loader.guard.start_sealing()  # A damaged line cannot be masked.
-        for parcel in parcels.pack(blocks.read(files, progress), COMMIT_BYTES):
+            packed = (_masked(parcel, mask, erased) for parcel in packed)
+        # One parcel is converted while the one before it commits and the next is read.
+        prepared = map_ahead(helper, lambda it: (it, loader.prepare(it.events)), packed, 2)
+        for parcel, arrival in prepared:
             job.warn(parcel.findings)
             job.set_aside(parcel.damages)
-            if parcel.events:
-                refused = _mask(parcel, mask, erased) if mask else 0
-                refused += sum(parcel.among(erased).to_pylist()) if erased else 0
-                job.count(len(parcel.events), loader.load_events(parcel.events), refused)
+            refused = len(arrival.erased) + (sum(parcel.among(erased).to_pylist()) if erased else 0)
+            job.count(len(parcel.events), loader.load_arrival(arrival), refused)
     return job.summary
 
 
-def _mask(parcel: Parcel, mask: Callable[[bytes], bytes], erased: Erased) -> int:
-    """Returns how many it turned away: an erasure from before the masks knows only real ids."""
+def _masked(parcel: Parcel, mask: Callable[[bytes], bytes], erased: Erased) -> Parcel:
+    """Erased people go first: an erasure from before the masks knows only real ids."""
     theirs = parcel.among(erased).to_pylist() if erased else [False] * len(parcel.events)
     pairs = zip(parcel.events, theirs, strict=True)
     parcel.events = [ERASED if is_theirs else mask(line) for line, is_theirs in pairs]
-    return sum(theirs)
+    return parcel
 
 
 class Import:

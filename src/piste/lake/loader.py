@@ -6,11 +6,10 @@ from functools import partial
 from threading import Event
 
 import pyarrow as pa
-from msgspec.structs import astuple
 
 from piste.iglu.resolver import Resolver
 from piste.lake import events, failures, shares
-from piste.lake.atomic import Lines
+from piste.lake.arrival import Arrival
 from piste.lake.keys import KeyIndex
 from piste.lake.location import Lake
 from piste.lake.once import Elsewhere
@@ -21,10 +20,7 @@ from piste.lake.privacy.guard import Guard
 from piste.lake.privacy.sealing import without_excerpt
 from piste.lake.resolution import resolve
 from piste.lake.table import Table
-from piste.model import clock
-from piste.model.bad_row import FailureType, bad_row
 from piste.model.erased import ERASED
-from piste.model.event import Event as Fields
 from piste.streams import Progress, Stream
 from piste.streams.consume import Subscription, consume
 from piste.workers import Workers
@@ -33,10 +29,6 @@ GROUP = "loader"
 
 _BATCH_BYTES = 16 << 20
 _COMMIT_EVERY_SECONDS = 1.0
-# A line for an erased record to be counted by. It is never loaded.
-_STAND_IN = "\t".join(
-    astuple(Fields(event_id="erased", collector_tstamp=clock.to_text(0)))
-).encode()
 
 
 class Loader:
@@ -58,24 +50,19 @@ class Loader:
 
     def load_events(self, records: Sequence[bytes], progress: Progress | None = None) -> int:
         """Load TSV lines, damaged ones into `failures`. Returns how many events were new."""
-        lines = Lines([_STAND_IN if record == ERASED else record for record in records])
-        marked = {row for row, at in enumerate(lines.positions) if records[at] == ERASED}
-        if lines.damaged:
-            self.load_failures(
-                [_parsing_error(records[line], failure) for line, failure in lines.damaged.items()]
-            )
-        shared, schema = None, self._events.table.schema
-        if self._workers and not lines.damaged and not marked:
-            shared = shares.convert(self._workers, self._versions, records, schema)
-        keys = shared.keys if shared else lines.event_keys()
+        return self.load_arrival(self._receive(records), progress)
 
-        def rows(current: pa.Schema) -> pa.Table:
-            if shared and current == schema:
-                return shared.rows
-            return events.event_rows(lines, self._versions, current)
+    def prepare(self, records: Sequence[bytes]) -> Arrival:
+        """All of `load_events` that another thread may do while this one commits."""
+        arrival = self._receive(records)
+        arrival.rows(self._events.table.schema)
+        return arrival
 
-        erased = partial(self.guard.erased_events, self._events.table, lines)
-        return self._admit(keys, rows, progress, lambda: marked | erased())
+    def load_arrival(self, arrival: Arrival, progress: Progress | None = None) -> int:
+        if arrival.bad_rows:
+            self.load_failures(arrival.bad_rows)
+        erased = partial(self.guard.erased_events, self._events.table, arrival.lines)
+        return self._admit(arrival.keys, arrival.rows, progress, lambda: arrival.erased | erased())
 
     def load_keyed(
         self, keys: Sequence[str], rows: Elsewhere, find: Callable[[Erased], list[int]]
@@ -92,6 +79,9 @@ class Loader:
             return refused
 
         return self._admit(keys, rows, None, barred), len(refused)
+
+    def _receive(self, records: Sequence[bytes]) -> Arrival:
+        return Arrival(records, self._versions, self._events.table.schema, self._workers)
 
     def _admit(
         self,
@@ -140,8 +130,3 @@ def run(loader: Loader, enriched: Stream, bad: Stream, stop: Event) -> None:
         Subscription(bad, lambda b: loader.load_failures(b.records, b.progress), _BATCH_BYTES // 2),
     ]
     consume(GROUP, subscriptions, stop, pace=_COMMIT_EVERY_SECONDS)
-
-
-def _parsing_error(line: bytes, failure: dict[str, object]) -> bytes:
-    text = line.decode(errors="backslashreplace")
-    return bad_row(FailureType.LOADER_PARSING, "loader", failure, text)

@@ -178,8 +178,22 @@ def test_hits_in_utf_16_are_refused():
         text.Parser("ab", "utf-8").parse("x\ty\n".encode("utf-16"))
 
 
-def test_names_above_the_hits_are_not_a_hit(site):
-    content = "\t".join(CORE).upper().encode() + b"\n" + tsv(hits(3))
+@pytest.mark.parametrize("files", [1, 2])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_names_above_the_hits_are_not_a_hit(site, files, encoding):
+    content = ("\t".join(CORE).upper().encode(encoding) + b"\n" + tsv(hits(3))) * files
     put(site.source, "shop_2018-08-01.zip", pack("zip", {"hit_data.tsv": content, **HEADER}))
 
-    assert site.load(outputs=NO_EVENTS)[0].hits == 3
+    assert site.load(outputs=NO_EVENTS)[0].hits == 3 * files
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"), [("post_event_list", '"200=4.5,1"'), ("hitid_high", "1.84467E+19")]
+)
+def test_hits_that_a_spreadsheet_has_saved_are_refused(site, name, saved):
+    deliver(site.source, [hit | {name: saved} for hit in hits(3)])
+
+    (outcome,) = site.load()
+
+    assert outcome.state == "failed"
+    assert f"spreadsheet or CSV writer has changed {name}" in outcome.notes[0]

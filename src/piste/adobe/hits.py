@@ -52,6 +52,7 @@ class HitWriter:
         blocks, count = text.without_header(text.blocks(content), names), 0
         try:
             for rows in map_ahead(self._pool, parser.parse, blocks, 2 * THREADS + 1):
+                text.refuse_if_resaved(rows)
                 self._hold(rows)
                 count += len(rows)
         except text.WrongWidthError as wrong:

@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from io import BytesIO
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ _LONGEST_HIT = 32 << 20
 _OWN_COLUMNS = ("suite", "delivery", "file_date")
 _BACKSLASH = re.compile(rb"\\(?:[\\\t\n]|\r\n)?")
 _NOT_A_LOOKUP = re.compile(r'"\d+"\t|"?\d+"?[,;][^\t]*\Z')
+_ONLY_NUMBERS = {"hitid_high", "post_visid_high", "event_list", "post_event_list"}
 _BACKSLASHES = bytes.maketrans(b"\xfe\xff", b"\\\\")
 _PIECE_BYTES = 4 << 10
 
@@ -81,12 +83,23 @@ def blocks(stream: IO[bytes], size: int = BLOCK_BYTES) -> Iterator[bytes]:
 
 
 def without_header(blocks: Iterator[bytes], names: Sequence[str]) -> Iterator[bytes]:
-    """People put the columns' names above the hits, to open them in other tools."""
-    if first := next(blocks, b""):
-        line, _, rest = first.partition(b"\n")
-        is_header = column_names(line.decode(errors="replace")) == list(names) and line.strip()
-        yield from filter(None, [rest if is_header else first])
-    yield from blocks
+    """People put the columns' names above the hits for other tools, and may join such files."""
+    first = next(blocks, b"")
+    line, blocks = first.partition(b"\n")[0], chain([first], blocks)
+    if line.strip() and column_names(line.decode(errors="replace")) == list(names):
+        bare = re.escape(line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r"))
+        header = re.compile(rb"(?m)^(%b)?%b\r?$\n?" % (codecs.BOM_UTF8, bare))
+        blocks = (header.sub(b"", block) for block in blocks)
+    return filter(None, blocks)
+
+
+def refuse_if_resaved(hits: pa.Table) -> None:
+    """A spreadsheet quotes a list, and rounds a long id to `1.84467E+19`."""
+    for name in _ONLY_NUMBERS.intersection(hits.column_names):
+        if pc.any(pc.match_substring_regex(hits[name], r'^"|^\d[.,]\d+E\+')).as_py():
+            raise PisteError(
+                f"a spreadsheet or CSV writer has changed {name}. Use the file as Adobe sent it."
+            )
 
 
 def _is_escaped(data: bytes, newline: int) -> bool:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from piste.errors import PisteError
 from piste.extract.compression import DamagedFileError, contents
-from piste.extract.files import STDIN, Source
+from piste.extract.files import STDIN, Source, size_of
 from piste.lake.atomic import OLD_WIDTHS
 from piste.model.event import FIELDS
 
@@ -116,7 +116,8 @@ def _pieces(file: Source, progress: Progress | None) -> Iterator[bytes]:
 def _local_pieces(file: Path) -> Iterator[bytes]:
     try:
         with nullcontext(sys.stdin.buffer) if file == STDIN else file.open("rb") as source:
-            size = BLOCK_BYTES
+            # Making room for a whole block takes longer than reading a small file.
+            size = min(BLOCK_BYTES, (size_of(file) or BLOCK_BYTES) + 1)
             while len(piece := source.read(size)) == size:
                 yield piece
                 size = _to_line_end(source)

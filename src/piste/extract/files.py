@@ -44,7 +44,7 @@ def find(paths: PathLike | Iterable[PathLike], avoid: Path | None = None) -> lis
 
 def total_size(files: list[Source]) -> int | None:
     """None if any is a pipe."""
-    sizes = [*map(_size, files)]
+    sizes = [*map(size_of, files)]
     return None if None in sizes else sum(filter(None, sizes))
 
 
@@ -82,7 +82,7 @@ def cannot_write(output: Path, error: OSError) -> PisteError:
     )
 
 
-def _size(file: Source) -> int | None:
+def size_of(file: Source) -> int | None:
     if isinstance(file, RemoteFile):
         return file.entry.size
     found = file != STDIN and _status(file)

@@ -109,7 +109,8 @@ class Resolver:
             log.warning("Cannot fetch %s: %s", key.uri, outages)
 
     def _forget_missing(self) -> None:
-        found = [item for item in self._answers.items() if isinstance(item[1][1], Found)]
+        # From a copy, since an import resolves on two threads.
+        found = [item for item in self._answers.copy().items() if isinstance(item[1][1], Found)]
         self._answers = dict(found[-_MAX_REMEMBERED // 2 :])
 
 

@@ -1,8 +1,11 @@
+import json
 import pickle
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from piste import config
 from piste.errors import PisteError
@@ -103,6 +106,30 @@ def test_overrides_substitutions_and_includes(tmp_path, monkeypatch, text, expec
     (tmp_path / "parts/beside.json").write_text('{"x": 1}')
 
     assert config.parse_hocon(text, "a.conf", tmp_path)["a"] == expected
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+)
+PIECES = [*'{}[]=:,."\\ \n#a1', "${", "${?", "+=", '"""', "//", "null", "include ", "\\ud83d"]
+
+
+@given(st.dictionaries(st.text(), JSON), st.sampled_from([None, 2]), st.booleans())
+def test_json_is_hocon_that_means_the_same(values, indent, escaped):
+    text = json.dumps(values, indent=indent, ensure_ascii=escaped)
+
+    assert config.parse_hocon(text, "a.conf", Path()) == values
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_is_read_or_refused_by_its_files_name(text):
+    try:
+        outcome = config.parse_hocon(f"a{text}", "a.conf", Path("/nonexistent"))
+    except PisteError as error:
+        outcome = str(error)
+
+    assert isinstance(outcome, dict) or outcome.startswith("a.conf")
 
 
 def test_a_json_document_may_hold_substitutions(tmp_path, monkeypatch):

@@ -27,11 +27,11 @@ class LoaderSettings(Settings):
     @field_validator("retention", mode="before")
     @classmethod
     def _by_table(cls, given: object) -> object:
-        """HOCON reads `shop.hits` as a block within a block, and keeps the quotes of a key."""
+        """HOCON reads `shop.hits` as a block within a block."""
         if not isinstance(given, Mapping):
             return given
         flat: dict[str, object] = {}
         for name, value in given.items():
             inner = value if isinstance(value, Mapping) else {"": value}
-            flat |= {f"{name}.{table}".strip('."'): kept for table, kept in inner.items()}
+            flat |= {f"{name}.{table}".rstrip("."): kept for table, kept in inner.items()}
         return flat

@@ -50,6 +50,13 @@ def test_csv_keeps_a_formula_as_text_and_a_number_as_a_number(query):
     assert list(csv.reader(output.splitlines()))[1] == [f"'{TITLE}", "-1", "", '{"a":[1]}']
 
 
+def test_a_plan_is_shown_line_by_line(query):
+    plan = query("EXPLAIN SELECT count(app_id) FROM events").stdout
+
+    assert "Aggregate" in plan
+    assert "\\n" not in plan
+
+
 def test_json_lines(query):
     output = query(
         "SELECT page_title, {a: [txn_id]} AS _row FROM events ORDER BY 1;", "--format", "jsonl"

@@ -60,7 +60,8 @@ class Source:
     def plan(self, delivery: Delivery, scratch: Path) -> Plan:
         if delivery.repeated:
             raise PisteError(
-                f"{' and '.join(delivery.repeated)} hold the same hits. Keep one copy."
+                f"{' and '.join(delivery.repeated)} seem to hold the same hits. Keep one copy or, "
+                "if they are parts, load them under Adobe's numbered names."
             )
         if not delivery.manifest:
             return Plan(delivery, None, delivery.data, delivery.lookups, self._awaited(delivery))

@@ -38,6 +38,8 @@ def _write(rows: DuckDBPyRelation, format: str, out: BinaryIO) -> None:
         objects = texts.to_arrow_reader(spelling.FETCH_ROWS)
         formats.lines(map(_strict_json, _fetched(objects)), objects.schema, out)
     else:
+        if format == "table" and rows.columns == ["explain_key", "explain_value"]:
+            rows = rows.project("unnest(string_split(explain_value, chr(10))) AS plan")
         wanted = rows.limit(formats.TABLE_ROWS + 1) if format == "table" else rows
         batches, schema = spelling.query_as_text(wanted)
         formats.WRITERS[format](_fetched(batches), schema, out)

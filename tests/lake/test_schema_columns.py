@@ -1,4 +1,5 @@
 import json
+import math
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -230,6 +231,21 @@ def test_what_nests_too_deep_for_a_table_is_kept_as_json(lake):
     lake.load(contexts=contexts(entity(uri("cart"), data)))
 
     assert lake.column(f"{CART}[1]{'.a[1]' * 8}") == ['{"a":[{"a":["x"]}]}']
+
+
+@pytest.mark.parametrize("odd", [math.nan, math.inf])
+def test_an_enum_with_a_number_that_json_lacks_does_not_block_the_load(lake, odd):
+    publish(lake.registry, uri("cart"), {"size": {"enum": [1, 2.5, odd]}})
+    lake.load(contexts=contexts(entity(uri("cart"), {"size": 2.5})))
+
+    assert lake.sql(f"SELECT {CART}[1].size, overflow FROM events") == [(Decimal("2.5"), None)]
+
+
+def test_a_nullable_enum_that_is_no_list_makes_its_schema_unusable(lake):
+    publish(lake.registry, uri("cart"), {"size": {"enum": 1, "nullable": True}})
+    lake.load(contexts=contexts(sent := entity(uri("cart"), {"size": 1})))
+
+    assert overflow(lake) == [{"contexts": [sent]}]
 
 
 @pytest.mark.parametrize("text", ["[" * 3000, "1" * 5000, "{"], ids=len)

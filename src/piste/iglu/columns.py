@@ -1,6 +1,7 @@
 """The lake column that a schema gets: its name, its type, and how versions share it."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -162,7 +163,7 @@ def _type(schema: Schema) -> Type | None:
     if types == {"integer", "number"}:
         return Scalar.DOUBLE
     if "enum" in schema:
-        return _enum([value for value in schema["enum"] if value is not None])
+        return _enum([value for value in schema["enum"] if not _is_null(value)])
     return None if stated and not types else Scalar.JSON
 
 
@@ -197,6 +198,11 @@ def _enum(values: list[Any]) -> Type | None:
     if all(type(value) in (int, float) for value in values):
         return _exact(values, max(map(_scale, values)))
     return Scalar.STRING if all(type(value) is str for value in values) else Scalar.JSON
+
+
+def _is_null(value: Any) -> bool:
+    """Python writes NaN and Infinity into JSON, and the validator takes them for null."""
+    return value is None or (type(value) is float and not math.isfinite(value))
 
 
 def _scale(number: float) -> int:

@@ -161,12 +161,11 @@ def _adapt(schema: Any) -> Any:
         # The stand-in document is empty, so a pointer into it would lead nowhere.
         adapted["$ref"] = re.sub("#/.*", "", schema["$ref"])
     if schema.get("nullable") is True:
+        if isinstance(schema.get("type"), str):
+            adapted["type"] = [schema["type"]]
         for keyword, null in (("type", "null"), ("enum", None)):
-            if keyword in schema:
-                allowed = (
-                    schema[keyword] if isinstance(schema[keyword], list) else [schema[keyword]]
-                )
-                adapted[keyword] = allowed if null in allowed else [*allowed, null]
+            if isinstance(allowed := adapted.get(keyword), list) and null not in allowed:
+                adapted[keyword] = [*allowed, null]
     return adapted
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from subprocess import PIPE
 
 import pytest
@@ -117,6 +118,36 @@ def test_piste_collect_serves_https_with_a_locked_key(tmp_path):
             process.kill()
 
     assert (payload.querystring, payload.collector.rpartition("-")[2]) == ("e=pv", "stdout")
+
+
+def test_idle_clients_shut_out_others_only_at_the_hard_limit_on_open_files(tmp_path):
+    (tmp_path / "c.conf").write_text("collector { port = 0, sink = stdout }")
+    command = ["prlimit", "--nofile=64:200", *PISTE, "collect", "--config", "c.conf"]
+
+    def connect():
+        return clients.enter_context(socket.create_connection(("127.0.0.1", port), timeout=30))
+
+    def is_stored(client):
+        try:
+            client.sendall(b"GET /i HTTP/1.1\r\nHost: h\r\n\r\n")
+            return read_response(client).status == 200
+        except ConnectionError:
+            return False
+
+    with (
+        subprocess.Popen(command, cwd=tmp_path, stdout=PIPE, stderr=PIPE, text=True) as process,
+        ExitStack() as clients,
+    ):
+        clients.callback(process.kill)
+        port = int(next(line for line in process.stderr if "Listening" in line).split(":")[-1])
+        idle = [connect() for _ in range(150)]
+        assert is_stored(idle[-1])
+        idle += [connect() for _ in range(100)]
+        assert not is_stored(idle[-1])
+        assert is_stored(idle[0])
+        for client in idle:
+            client.close()
+        wait_until(lambda: is_stored(connect()))
 
 
 @pytest.mark.parametrize("change", [{}, {"keyPassword": "mistaken"}, {"certificate": "missing"}])

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import resource
 import socket
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from datetime import timedelta
 from threading import Event
 from typing import Any
@@ -54,6 +56,10 @@ async def serve(
     server_type: type[web.Server] = web.Server,
 ) -> None:
     """Returns once no request is open, so that the caller can close what the handler uses."""
+    # Each connection is an open file, and idle ones soon use up the usual soft limit of 1,024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # The kernel may allow less than the hard limit.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     requests = _OpenRequests(handler)
     server = server_type(
         requests.handle,

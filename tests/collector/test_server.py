@@ -16,6 +16,7 @@ import urllib3
 from piste.errors import PisteError
 from piste.model import payload as thrift
 from piste.runtime.options import UpSettings
+from piste.serving.sockets import listen
 from support.collector import ID, read_response, running, self_signed
 from support.docs import blocks
 from support.pipeline import PISTE, Pipeline, wait_until
@@ -177,6 +178,12 @@ def test_an_unusable_certificate_stops_start_up(tmp_path, change):
 def test_a_setting_that_cannot_be_honoured_stops_start_up_by_name(settings, named):
     with pytest.raises(PisteError, match=named), running(**settings):
         pass
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:8080", "http://127.0.0.1", "[::1]"])
+def test_a_mistaken_host_is_not_blamed_on_the_port(host):
+    with pytest.raises(PisteError, match="Give one of this machine's addresses alone"):
+        listen(host, 0, "--port")
 
 
 def test_the_limits_are_settings():

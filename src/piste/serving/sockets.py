@@ -1,5 +1,6 @@
 """Where a server listens, and the signals that stop it."""
 
+import errno
 import signal
 import socket
 import ssl
@@ -25,9 +26,11 @@ def listen(host: str, port: int, option: str) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0].lower()
-        raise PisteError(
-            f"Cannot listen on {host}:{port}: {reason}. Free it, or choose another {option}."
-        ) from error
+        cure = {
+            errno.EADDRINUSE: f"Free it, or choose another {option}.",
+            errno.EACCES: f"Set {option} above 1023.",
+        }.get(error.errno or 0, "Give one of this machine's addresses alone, such as 127.0.0.1.")
+        raise PisteError(f"Cannot listen on {host}:{port}: {reason}. {cure}") from error
 
 
 def url_of(listener: socket.socket, scheme: str = "http") -> str:

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from piste.cli.schemas import _key
-from piste.errors import PisteError
+from piste.errors import PisteError, TransientError
 from piste.iglu.described import key_in
+from piste.registry.database import Database
 from piste.registry.permissions import make_super_key
 from support.docs import ROOT, shell
 from support.pipeline import Pipeline, wait_until
@@ -77,7 +78,9 @@ def test_mistakes_in_arguments_are_explained(cli, tmp_path, memory):
     for arguments, complaint in (
         (["lint", tmp_path / "nowhere"], "does not exist"),
         (["lint", tmp_path, "--skip-checks", "descripton"], "Did you mean description"),
-        (["push", tmp_path, memory.url, "--data", tmp_path], "needs a key"),
+        (["push", tmp_path, memory.url, "--data", tmp_path], "needs a key.*--data"),
+        (["push", tmp_path, "127.0.0.1:8081"], "Start it with http://"),
+        (["pull", memory.url, memory.url], "Name the folder first"),
         (["push", tmp_path, memory.url, "secret"], "must be a UUID"),
         (["pull", tmp_path, memory.url, unknown], "does not know this key"),
         (["pull", tmp_path, f"{memory.url}/elsewhere", SUPER_KEY], "Check that it is a registry"),
@@ -86,6 +89,15 @@ def test_mistakes_in_arguments_are_explained(cli, tmp_path, memory):
     ):
         with pytest.raises(PisteError, match=complaint):
             cli("schemas", *arguments)
+
+
+def test_an_outage_is_not_taken_for_a_wrong_url(cli, tmp_path, memory, monkeypatch):
+    def fail(_):
+        raise TransientError("The database is down.")
+
+    monkeypatch.setattr(Database, "read", fail)
+    with pytest.raises(PisteError, match=r"answered 503\. See its log"):
+        cli("schemas", "pull", tmp_path, memory.url, SUPER_KEY)
 
 
 def test_the_local_key_is_only_for_loopback(tmp_path):

@@ -13,7 +13,17 @@ from piste.errors import PisteError, suggestion
 
 _LOCAL_REGISTRY = "http://127.0.0.1:8081"
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of schemas.")]
+
+def _not_a_url(folder: Path) -> Path:
+    """Or `pull URL` would copy the default registry into a folder of that name."""
+    if folder.parts[:1] in (("http:",), ("https:",)):
+        raise PisteError("DIR is a URL. Name the folder first, and the registry after it.")
+    return folder
+
+
+Folder = Annotated[
+    Path, typer.Argument(metavar="DIR", callback=_not_a_url, help="A folder of schemas.")
+]
 Url = Annotated[str, typer.Argument(metavar="URL", help="The registry.")]
 Key = Annotated[
     str | None, typer.Argument(metavar="KEY", envvar="IGLU_API_KEY", help="An API key.")
@@ -76,10 +86,15 @@ def push(
     from piste.registry.client import Client
     from piste.registry.transfer import Result
 
-    if (found := _key(url, key, data)) is None:
-        raise PisteError("Publishing needs a key. Give it after the URL, or in IGLU_API_KEY.")
+    found = _key(url, key, data)
+    client = Client(url, found)
+    if found is None:
+        raise PisteError(
+            "Publishing needs a key. Give it after the URL or in IGLU_API_KEY, "
+            "or for a piste up on this machine, give its --data."
+        )
     counts = Counter[Result]()
-    for outcome in transfer.push(folder, Client(url, found), public=public, force=force):
+    for outcome in transfer.push(folder, client, public=public, force=force):
         counts[outcome.result] += 1
         if outcome.result is not Result.UNCHANGED:
             print(f"{outcome.result} {outcome.subject}", *outcome.reasons, sep="\n  ")

@@ -54,6 +54,8 @@ class Client:
 
     def _list(self, representation: str, headers: dict[str, str]) -> list[Any]:
         status, listed = self._request("GET", f"schemas?repr={representation}", headers)
+        if status >= 500:
+            raise PisteError(f"{self.url} answered {status}. See its log, or try again later.")
         if status != 200 or not isinstance(listed, list):
             raise PisteError(
                 f"{self.url} answered {status}, without a list of schemas. "

@@ -54,6 +54,25 @@ def test_errors_point_at_the_fault(schema, check, pointer):
 
 
 @pytest.mark.parametrize(
+    ("schema", "label", "cure"),
+    [
+        ({"required": True}, {}, "list the required names beside properties"),
+        ({"minimum": 0, "exclusiveMinimum": 0}, {}, "in draft 4 it is true"),
+        ({"type": ["string", None]}, {}, 'write "null"'),
+        ({}, {"version": "1.0.0"}, 'a version such as "1-0-0"'),
+        ({}, {"version": "0-0-1"}, "the first version"),
+        ({}, {"name": "my event"}, 'a name such as "add_item", with no spaces'),
+        ({}, {"vendor": None}, "needs a vendor"),
+        ({}, {"title": "Click"}, "holds only vendor"),
+    ],
+)
+def test_a_newcomers_mistake_has_its_cure(schema, label, cure):
+    written = document(properties={"a": schema})
+    written["self"] |= label
+    assert cure in lint(written)[0].message
+
+
+@pytest.mark.parametrize(
     "schema",
     [
         {"maxLength": 1, "minimum": 1},

@@ -23,6 +23,7 @@ _KNOWN_KEYWORDS = {
 } - {"dependencies"}
 _UNKNOWN_TO_SNOWPLOW = ("$ref", "dependencies", "exclusiveMinimum", "exclusiveMaximum")
 _TYPES = "array, boolean, integer, null, number, object and string"
+_GOOD_SELF = {"vendor": "com.acme", "name": "add_item", "format": "jsonschema", "version": "1-0-0"}
 
 
 def lint(document: Any) -> list[Finding]:
@@ -50,13 +51,18 @@ def _labels(document: Schema) -> Iterator[Finding]:
     if "self" not in document:
         yield _syntax_error("/", "JSON Schema is not self-describing: add self")
     elif (key := described.key_in(document)) is None:
-        yield _syntax_error(
-            "/self",
-            "self must hold only vendor, name, format and version, as in com.acme, link_click, "
-            f"jsonschema and 1-0-0, each of at most {described.MAX_NAME_LENGTH} characters",
-        )
+        yield _syntax_error("/self", _self_fault(document["self"]))
     elif not _are_versions(key, document.get(SUPERSEDES, [])):
         yield _syntax_error(f"/{SUPERSEDES}", 'Give a list of versions, such as ["1-0-0"]')
+
+
+def _self_fault(label: Any) -> str:
+    for part, example in _GOOD_SELF.items() if isinstance(label, dict) else ():
+        if not described.key_in({"self": _GOOD_SELF | {part: label.get(part)}}):
+            limit = f"with no spaces and at most {described.MAX_NAME_LENGTH} characters"
+            rule = "which is the first version" if part == "version" else limit
+            return f'self needs a {part} such as "{example}", {rule}'
+    return "self must be an object that holds only vendor, name, format and version"
 
 
 def _are_versions(key: SchemaKey, listed: object) -> bool:
@@ -65,10 +71,22 @@ def _are_versions(key: SchemaKey, listed: object) -> bool:
 
 def _draft_4(body: Schema) -> Iterator[Finding]:
     for error in map(_innermost, META_SCHEMA.iter_errors(body)):
-        message = error.message
-        if "type" in error.instance_path[-2:] and error.kind.name in ("anyOf", "enum"):
-            message = f"{error.instance} is not a type; the types are {_TYPES}"
-        yield _syntax_error(pointer_to(error.instance_path), message)
+        yield _syntax_error(pointer_to(error.instance_path), _explained(error))
+
+
+def _explained(error: jsonschema_rs.ValidationError) -> str:
+    """Adds the cure for the habits that people bring from other drafts."""
+    steps, value = error.instance_path, error.instance
+    if "type" in steps[-2:] and error.kind.name in ("anyOf", "enum"):
+        if value is None:
+            return 'null is a type only in quotes; write "null"'
+        return f"{value} is not a type; the types are {_TYPES}"
+    match steps[-1:], value:
+        case ["required"], bool():
+            return f"{error.message}; list the required names beside properties, not in each one"
+        case ["exclusiveMinimum" | "exclusiveMaximum"], int() | float():
+            return f"{error.message}; in draft 4 it is true, beside the minimum or maximum"
+    return error.message
 
 
 def _innermost(error: jsonschema_rs.ValidationError) -> jsonschema_rs.ValidationError:

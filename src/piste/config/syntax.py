@@ -26,7 +26,13 @@ _PLAIN = r'[^\s\ufeff$"{}\[\]=,+#`^?!@*&\\]'
 _UNQUOTED = rf"[\d.-]+[eE]\+\d+|[\w.:-]*://{_PLAIN}*|(?:(?!//){_PLAIN})+"
 _END_OF_VALUE = rf"(?={_SPACE}(?:\Z|[,}}\]#\n]|//))"
 _MISQUOTED = rf"(?=[{WRONG_QUOTES}].*?[{WRONG_QUOTES}]{_END_OF_VALUE})"
+_BARE_HOSTS = r"(?=[\w.:/-]+:\d+, *[\w.:/-]+:\d)"
 _WORDS = {"true": True, "false": False, "null": None}
+_ADVICE = {
+    r"\$|:-": "Write a variable as ${NAME}, with no default, and text with a $ in double quotes.",
+    r"[=+`^?!@*&\\]": "Give each key a value, in double quotes if it has a sign such as @, ? or =.",
+    "": "Check its braces and quotes.",
+}
 
 
 @dataclass(eq=False)
@@ -78,6 +84,8 @@ class Parser:
         self._take(_GAP)
         operator = self._need(r"\+=|[=:]|(?=\{)")
         self._take(_GAP)
+        if self._take(_BARE_HOSTS):  # The second would be read as a key, and its port as the value.
+            raise PisteError(f"{self._place}: a comma ends the value. Put it all in double quotes.")
         value = self._value(block + key)
         if operator == "+=":
             value = Join([Reference(block + key, True, (), self._place), [value]], self._place)
@@ -149,8 +157,9 @@ class Parser:
         return f"{self._source}, line {line}"
 
     def _fault(self) -> PisteError:
-        advice = cure(self._text[self._at :], "Check its braces and quotes.")
-        return PisteError(f"{self._place}: not valid HOCON. {advice}")
+        rest = self._text[self._at :]
+        advice = next(text for start, text in _ADVICE.items() if re.match(start, rest))
+        return PisteError(f"{self._place}: not valid HOCON. {cure(rest, advice)}")
 
 
 def _unescaped(quoted: str) -> str:

@@ -139,6 +139,29 @@ def test_two_readers_share_the_work_evenly(kafka):
     assert min(counts.values()) > 1700
 
 
+def test_a_topic_that_is_made_again_is_read_from_its_start(kafka):
+    block, group = kafka.stream(partitions=1), new_name()
+    name, new = block["topicName"], [b"new %d" % n for n in range(30)]
+    with closing(open_stream(block, initialPosition="LATEST")) as stream:
+        stream.read(group, 0, 1 << 20)
+        stream.append([b"old"] * 10)
+        batch = wait_until(lambda: (batch := stream.read(group, 1, 1 << 20)).records and batch)
+        kafka.admin.delete_topics([name])[name].result()
+        with closing(open_stream(kafka.stream(1, name))) as writer:
+            retrying(lambda: writer.append(new))
+        stream.commit(batch)
+
+        assert stream.lag(group).records == 30
+        assert take(stream, 30, group) == new
+
+
+def test_reading_without_a_broker_is_an_outage(monkeypatch):
+    monkeypatch.setattr("piste.streams.backends.kafka.client.ASK_SECONDS", 0.05)
+    block = {"type": "kafka", "topicName": "t", "bootstrapServers": f"{HOST}:{free_ports(1)[0]}"}
+    with closing(open_stream(block)) as stream, pytest.raises(TransientError, match="topic t: "):
+        stream.read("enrich", 0, 1 << 20)
+
+
 def test_an_outage_leaves_no_client_behind(monkeypatch):
     monkeypatch.setattr("piste.streams.backends.kafka.client.ASK_SECONDS", 0.05)
     block = {"type": "kafka", "topicName": "t", "bootstrapServers": f"{HOST}:{free_ports(1)[0]}"}

@@ -1,11 +1,18 @@
-"""One member of a consumer group. It commits only what the stage has finished."""
+"""One member of a consumer group. It commits only what the stage has finished.
+
+librdkafka carries its offsets over to a topic that is deleted and made again, and so skips the new
+topic's first records. The topic's id tells the two apart, so it is checked before each commit.
+"""
 
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from piste.streams.backends.kafka import KafkaEndpoint
 from piste.streams.backends.kafka.client import ASK_SECONDS, Connection
@@ -14,6 +21,7 @@ from piste.streams.protocol import Batch
 log = logging.getLogger(__name__)
 
 _WARN_EVERY_SECONDS = 30.0
+_SURVEY_SECONDS = 5.0
 
 Offsets = dict[int, int]
 """For each partition, the offset to read next."""
@@ -24,23 +32,27 @@ class Reader:
         self._settings, self._group = settings, group
         self._connection = Connection(settings)
         self._consumer = self._new_consumer()
-        self._subscribed = False
+        self._closing = ExitStack()
+        self._topic_id: str | None = None
         self._gathered: list[Any] = []
         self._handed_out: Offsets = {}
         self._finished: Offsets = {}
         self._batches = self._last_finished_batch = 0
-        self._next_warning = 0.0
+        self._next_warning = self._next_survey = self._last_read = 0.0
 
     def read(self, timeout: float, max_bytes: int) -> Batch:
         with self._connection.outages():
-            if not self._subscribed:
-                self._subscribe()
+            if time.monotonic() >= self._next_survey:
+                self._survey()
             self._send_finished()
             self._gather(time.monotonic() + timeout, max_bytes)
         messages, self._gathered = self._gathered, []
         self._handed_out |= {message.partition(): message.offset() + 1 for message in messages}
-        if not messages and self._connection.trouble:
+        if time.monotonic() - self._last_read > timeout + ASK_SECONDS:
+            self._connection.trouble = None  # Saved up during an outage that has ended.
+        elif not messages and self._connection.trouble:
             self._warn(self._connection.trouble)
+        self._last_read = time.monotonic()
         self._batches += 1
         records = [message.value() or b"" for message in messages]
         return Batch(self._group, records, (self._batches, dict(self._handed_out)))
@@ -61,22 +73,55 @@ class Reader:
             return behind
 
     def close(self) -> None:
-        self._consumer.close()
+        with self._closing:
+            self._consumer.close()
+
+    @cached_property
+    def _admin(self) -> AdminClient:
+        # As in Java. The broker still decides.
+        properties = {"allow.auto.create.topics": True} | self._settings.consumer_conf
+        return self._closing.enter_context(self._connection.client(AdminClient, properties))
 
     def _new_consumer(self) -> Consumer:
         properties = {
-            "allow.auto.create.topics": True,  # As in Java. The broker still decides.
             "fetch.queue.backoff.ms": 10,  # The default idles for a second when the queue is full.
             **self._settings.consumer_conf,
             "group.id": self._settings.app_name or self._group,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
-            # Also for a partition that is added later: `_subscribe` sees to any other start.
+            # Also for a partition that is added later: `_save_the_start` sees to any other start.
             "auto.offset.reset": "earliest",
         }
         return self._connection.client(Consumer, properties)
 
+    def _survey(self) -> None:
+        """Also what raises in an outage: a consumer only falls silent."""
+        topic_id = self._ask_topic_id()
+        if self._topic_id is None:
+            self._save_the_start()
+            self._subscribe()
+        elif topic_id != self._topic_id:
+            name = self._settings.topic_name
+            log.warning("The Kafka topic %s has been made again. Reading it from its start.", name)
+            self._replace_consumer()
+        self._topic_id, self._next_survey = topic_id, time.monotonic() + _SURVEY_SECONDS
+
+    def _ask_topic_id(self) -> str:
+        self._connection.partitions(self._admin)
+        topics = TopicCollection([self._settings.topic_name])
+        (answer,) = self._admin.describe_topics(topics, request_timeout=ASK_SECONDS).values()
+        return str(answer.result().topic_id)
+
+    def _replace_consumer(self) -> None:
+        self._gathered, self._handed_out, self._finished = [], {}, {}
+        self._consumer.close()
+        self._consumer = self._new_consumer()
+        self._subscribe()
+
     def _subscribe(self) -> None:
+        self._consumer.subscribe([self._settings.topic_name], on_revoke=self._give_up)
+
+    def _save_the_start(self) -> None:
         start = self._settings.start_time()
         if start and all(saved.offset < 0 for saved in self._saved_positions()):
             # Committed at once, or a restart before the first batch would skip again.
@@ -90,8 +135,6 @@ class Reader:
                 for first, end in zip(found, ends, strict=True)
             )
             self._consumer.commit(offsets=offsets, asynchronous=False)
-        self._consumer.subscribe([self._settings.topic_name], on_revoke=self._give_up)
-        self._subscribed = True
 
     def _gather(self, deadline: float, max_bytes: int) -> None:
         poll = self._consumer.poll
@@ -103,8 +146,7 @@ class Reader:
                 self._gathered.append(message)
                 max_bytes -= len(message) + 1
             elif error.fatal():
-                self._consumer.close()
-                self._consumer, self._subscribed = self._new_consumer(), False
+                self._replace_consumer()
                 raise KafkaException(error)
             else:
                 self._warn(error)  # The client recovers by itself.
@@ -121,6 +163,9 @@ class Reader:
         if not self._finished:
             return
         try:
+            if self._ask_topic_id() != self._topic_id:
+                self._next_survey = 0.0
+                return
             offsets = self._named(self._finished.items())
             results = self._consumer.commit(offsets=offsets, asynchronous=False)
             self._finished = {r.partition: r.offset for r in results if r.error}

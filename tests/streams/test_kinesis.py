@@ -139,6 +139,32 @@ def test_a_lease_that_still_says_latest_skips_nothing_on_a_restart(kinesis):
         assert take(stream, 1, "enrich") == [b"while down"]
 
 
+def test_a_table_that_has_finished_an_open_shard_is_named_as_another_streams(kinesis):
+    block, table = kinesis.stream(shards=1), new_name()
+    with closing(open_stream(block, appName=table)) as stream:
+        stream.read("enrich", 0, 1)
+    lease = {"leaseKey": {"S": shard(0)}, "checkpoint": {"S": "SHARD_END"}}
+    kinesis.dynamodb.put_item(TableName=table, Item=lease)
+
+    with pytest.raises(TransientError, match=f"{table} has the checkpoints of another stream"):
+        open_stream(block, appName=table).read("enrich", 0, 1)
+
+
+def test_a_sequence_number_that_kinesis_refuses_is_named_as_another_streams(kinesis, monkeypatch):
+    block = kinesis.stream(shards=1) | {"appName": new_name()}
+    with closing(open_stream(block)) as stream:
+        stream.append([b"a"])
+        take(stream, 1, "enrich", commit=True)
+
+    def refuse(**_):
+        raise error("InvalidArgumentException")
+
+    stream = open_stream(block)
+    monkeypatch.setattr(stream._kinesis, "get_shard_iterator", refuse)
+    with pytest.raises(TransientError, match="another stream"):
+        stream.read("enrich", 0, 1)
+
+
 def test_asking_for_the_lag_again_makes_no_new_client(kinesis, monkeypatch):
     with closing(open_stream(kinesis.stream(shards=1))) as stream:
         stream.lag("enrich")

@@ -7,6 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from piste.errors import TransientError
 from piste.streams.backends.kinesis import KinesisEndpoint, aws, shards
 from piste.streams.backends.kinesis.checkpoints import FINISHED, Checkpoint, Checkpoints
 from piste.streams.protocol import Batch
@@ -69,8 +70,7 @@ class Reader:
 
     def seconds_behind(self) -> float:
         """The age of the oldest record that the group has not finished."""
-        family = shards.list_shards(self._kinesis, self._settings.stream_name)
-        saved = self._checkpoints.load(create=False)
+        family, saved = self._look(create=False)
         saved |= shards.first_checkpoints(family, saved, self._settings.start_time())
         ages = [0.0]
         for shard in family:
@@ -82,9 +82,22 @@ class Reader:
                 ages.append(page.get("MillisBehindLatest", 0) / 1000)
         return max(ages)
 
-    def _survey(self) -> None:
+    def _look(self, *, create: bool) -> tuple[shards.Family, dict[str, Checkpoint]]:
+        saved = self._checkpoints.load(create=create)  # First, as a shard may end in between.
         family = shards.list_shards(self._kinesis, self._settings.stream_name)
-        saved = self._checkpoints.load(create=True)
+        if any(saved.get(shard) == FINISHED for shard in shards.still_open(family)):
+            raise self._foreign_checkpoints()
+        return family, saved
+
+    def _foreign_checkpoints(self) -> TransientError:
+        return TransientError(
+            f"The DynamoDB table {self._settings.table(self._group)} has the checkpoints of "
+            f"another stream than {self._settings.stream_name}, or of an earlier one of that name. "
+            "Set another appName, or stop the table's readers and delete it."
+        )
+
+    def _survey(self) -> None:
+        family, saved = self._look(create=True)
         if new := shards.first_checkpoints(family, saved, self._settings.start_time()):
             for shard, checkpoint in new.items():
                 self._checkpoints.begin(shard, checkpoint)
@@ -149,7 +162,12 @@ class Reader:
         return list(records)
 
     def _iterator(self, shard: str, after: Checkpoint) -> str:
-        answer = self._kinesis.get_shard_iterator(
-            StreamName=self._settings.stream_name, ShardId=shard, **after.iterator_arguments()
-        )
+        try:
+            answer = self._kinesis.get_shard_iterator(
+                StreamName=self._settings.stream_name, ShardId=shard, **after.iterator_arguments()
+            )
+        except ClientError as error:
+            if after.mark.isdigit() and aws.code(error) == "InvalidArgumentException":
+                raise self._foreign_checkpoints() from error
+            raise
         return str(answer["ShardIterator"])

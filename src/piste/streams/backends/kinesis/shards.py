@@ -51,6 +51,11 @@ def first_checkpoints(
     return {shard: checkpoint for shard, checkpoint in known.items() if shard not in saved}
 
 
+def still_open(family: Family) -> set[str]:
+    """A shard is closed only by giving it children, and they outlive it."""
+    return set(family).difference(*family.values())
+
+
 def is_ready(shard: str, family: Family, saved: Mapping[str, Checkpoint]) -> bool:
     return all(saved[parent] == FINISHED for parent in family[shard] if parent in family)
 

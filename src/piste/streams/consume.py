@@ -17,10 +17,15 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _LONGEST_BACKOFF_SECONDS = 5.0
+_REMIND_SECONDS = 60.0
 
 
 class Halt(Event):
     """A stop that does not wait for the streams to drain: others may be filling them."""
+
+
+class _HaltedError(Exception):
+    """Ends the reading, even of a stream that is down. No batch is open at that point."""
 
 
 class Subscription(NamedTuple):
@@ -36,12 +41,21 @@ def consume(group: str, subscriptions: Sequence[Subscription], stop: Event, pace
     Unless there is a backlog, a round starts every `pace` seconds, so that records gather into
     batches rather than costing a commit each.
     """
-    while not (isinstance(stop, Halt) and stop.is_set()):
+
+    def next_batch(stream: Stream, max_bytes: int) -> Batch:
+        if isinstance(stop, Halt) and stop.is_set():
+            raise _HaltedError
+        return stream.read(group, 0, max_bytes)
+
+    while True:
         started, stopping = time.monotonic(), stop.is_set()
         read = backlog = False
         ended = True
         for stream, handle, max_bytes in subscriptions:
-            batch = retrying(partial(stream.read, group, 0, max_bytes))
+            try:
+                batch = retrying(partial(next_batch, stream, max_bytes))
+            except _HaltedError:
+                return
             ended &= batch.last
             if batch.records:
                 retrying(partial(handle, batch))
@@ -56,15 +70,17 @@ def consume(group: str, subscriptions: Sequence[Subscription], stop: Event, pace
 
 
 def retrying(action: Callable[[], T]) -> T:
-    """Repeat `action` until the outage ends, logging its start and its end."""
-    delay = 0.0
+    """Repeat `action` until the outage ends, logging its cause, which can change, and its end."""
+    delay = next_warning = 0.0
     with ExitStack() as outage:
         while True:
             try:
                 result = action()
             except TransientError as error:
-                if not delay:
+                if time.monotonic() >= next_warning:
                     log.warning("%s Retrying.", error)
+                    next_warning = time.monotonic() + _REMIND_SECONDS
+                if not delay:
                     outage.enter_context(OUTAGES.track_inprogress())
                 delay = min(2 * delay or 0.1, _LONGEST_BACKOFF_SECONDS)
                 time.sleep(delay)

@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import UUID
 
 import pytest
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from piste.errors import PisteError, TransientError
@@ -153,6 +154,21 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(kafka):
 
         assert stream.lag(group).records == 30
         assert take(stream, 30, group) == new
+
+
+def test_records_that_expired_unread_are_reported(kafka, caplog):
+    block, group = kafka.stream(partitions=1), new_name()
+    with closing(open_stream(block)) as stream:
+        stream.append([b"read"])
+        take(stream, 1, group, commit=True)
+        stream.append([b"expired", b"kept"])
+    (deleted,) = kafka.admin.delete_records([TopicPartition(block["topicName"], 0, 2)]).values()
+    deleted.result()
+    assert "expired" not in caplog.text
+
+    with closing(open_stream(block)) as stream:
+        assert take(stream, 1, group) == [b"kept"]
+    assert f"to read ({block['topicName']} [0]: offset reset (at offset 1 " in caplog.text
 
 
 def test_reading_without_a_broker_is_an_outage(monkeypatch):

@@ -27,6 +27,18 @@ Offsets = dict[int, int]
 """For each partition, the offset to read next."""
 
 
+class _ClientLog:
+    """Takes librdkafka's warnings, which are all that tells of a saved position that expired."""
+
+    def log(self, _level: int, _format: str, facility: str, _client: str, text: str) -> None:
+        if facility == "OFFSET" and "out of range" in text:
+            log.warning(
+                "Kafka no longer has the next record to read (%s). Any that expired unread are "
+                "lost: raise the topic's retention.",
+                text.partition(": ")[2],  # Without the thread's name.
+            )
+
+
 class Reader:
     def __init__(self, settings: KafkaEndpoint, group: str) -> None:
         self._settings, self._group = settings, group
@@ -91,6 +103,8 @@ class Reader:
             "enable.auto.offset.store": False,
             # Also for a partition that is added later: `_save_the_start` sees to any other start.
             "auto.offset.reset": "earliest",
+            "logger": _ClientLog(),
+            "log_level": 4,
         }
         return self._connection.client(Consumer, properties)
 

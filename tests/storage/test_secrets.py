@@ -1,4 +1,4 @@
-"""Passwords as people really paste them into URLs."""
+"""URLs, passwords and endpoints as people really write them."""
 
 import socket
 from urllib.parse import unquote
@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 from piste.errors import PisteError
+from piste.lake.location import Lake
 from piste.storage import Folder, buckets
 from piste.storage.download import download
 
@@ -27,6 +28,11 @@ def test_no_part_of_a_password_is_shown(scheme, password, tmp_path, monkeypatch)
 def test_a_bucket_key_with_a_slash_is_refused_unseen():
     with pytest.raises(PisteError, match=r"^The URL is not valid\. Percent-encode"):
         Folder("s3://id:123/hidden@bucket/path")
+
+
+def test_a_lake_url_with_one_slash_is_not_taken_for_a_folder(tmp_path):
+    with pytest.raises(PisteError, match="s3://BUCKET/PATH"):
+        Lake.of(tmp_path, "s3:/bucket/lake")
 
 
 def test_a_sas_signature_is_a_secret_in_either_spelling(monkeypatch):

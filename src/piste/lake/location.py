@@ -117,7 +117,8 @@ class Lake:
 
 
 def _tidy(url: str) -> str:
-    if "://" not in url:
+    # With a slash missing, a bucket's URL would pass for a folder, which a container loses.
+    if "://" not in url and not url.startswith(tuple(f"{s}:/" for s in buckets.SCHEMES)):
         return str(Path(url).expanduser().resolve())
     try:
         parts = urlsplit(url)

@@ -1,7 +1,7 @@
 """URLs, passwords and endpoints as people really write them."""
 
 import socket
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -33,6 +33,14 @@ def test_a_bucket_key_with_a_slash_is_refused_unseen():
 def test_a_lake_url_with_one_slash_is_not_taken_for_a_folder(tmp_path):
     with pytest.raises(PisteError, match="s3://BUCKET/PATH"):
         Lake.of(tmp_path, "s3:/bucket/lake")
+
+
+def test_an_endpoint_without_a_scheme_is_not_reached_in_plain_text(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "127.0.0.1:9000")
+    options = buckets.delta_options(urlsplit("s3://bucket/lake"))
+
+    assert options["aws_endpoint_url"] == "https://127.0.0.1:9000"
+    assert options["allow_http"] == "false"
 
 
 def test_a_sas_signature_is_a_secret_in_either_spelling(monkeypatch):

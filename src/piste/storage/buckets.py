@@ -115,7 +115,8 @@ def _azure(url: SplitResult) -> fs.FileSystem:
 def _endpoint(url: SplitResult) -> SplitResult | None:
     names = {"s3": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), "gs": ("STORAGE_EMULATOR_HOST",)}
     given = _first(*names.get(url.scheme, ("AZURE_STORAGE_ENDPOINT",)))
-    return urlsplit(given if "://" in given else f"http://{given}") if given else None
+    scheme = "http" if url.scheme == "gs" else "https"  # Google's variable is for emulators only.
+    return urlsplit(given if "://" in given else f"{scheme}://{given}") if given else None
 
 
 def _region(url: SplitResult) -> str:

@@ -4,9 +4,11 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
-from piste.lake import placement
+from piste.lake import arrival, placement
+from piste.lake.atomic import Lines
 from support.schemas import contexts, entity, publish, unstruct, uri
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -206,6 +208,27 @@ def test_schemas_past_the_column_limit_go_to_overflow(lake, monkeypatch):
 
     assert lake.column(f"{CART}[1].n") == [1]
     assert overflow(lake) == [{"contexts": [entity(uri("user"), {"n": 2})]}]
+
+
+def test_a_batch_of_many_kinds_of_event_is_written_in_narrow_parts(lake, monkeypatch):
+    monkeypatch.setattr(arrival, "MOST_CELLS", 12)
+    named = {"event": "unstruct", "event_vendor": "com.acme", "event_format": "jsonschema"}
+    lines = []
+    for n, name in enumerate("abcabc"):
+        publish(lake.registry, uri(name), {"n": INTEGER, "note": STRING})
+        data = unstruct(uri(name), {"n": n})
+        lines.append(
+            lake.line(**named, event_name=name, event_version="1-0-0", unstruct_event=data)
+        )
+
+    assert lake.loader.load_events([b"junk", lines[1], *lines]) == 6
+
+    numbers = ", ".join(f"unstruct_event_com_acme_{name}_1.n" for name in "abc")
+    stored = lake.sql(f"SELECT event_name, coalesce({numbers}), event_key FROM events ORDER BY 2")
+    assert stored == [*zip("abcabc", range(6), Lines(lines).event_keys(), strict=True)]
+    files = (lake.folder / "lake" / "events").rglob("part-*.parquet")
+    assert [sum("com_acme" in name for name in pq.read_schema(it).names) for it in files] == [1] * 3
+    assert len(set(lake.column("load_tstamp"))) == 1
 
 
 def test_schemas_without_properties(lake):

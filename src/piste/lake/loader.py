@@ -55,14 +55,16 @@ class Loader:
     def prepare(self, records: Sequence[bytes]) -> Arrival:
         """All of `load_events` that another thread may do while this one commits."""
         arrival = self._receive(records)
-        arrival.rows(self._events.table.schema)
+        if not arrival.is_too_wide:
+            arrival.rows(self._events.table.schema)
         return arrival
 
     def load_arrival(self, arrival: Arrival, progress: Progress | None = None) -> int:
         if arrival.bad_rows:
             self.load_failures(arrival.bad_rows)
         erased = partial(self.guard.erased_events, self._events.table, arrival.lines)
-        return self._admit(arrival.keys, arrival.rows, progress, lambda: arrival.erased | erased())
+        rows = Elsewhere(arrival.write_in_parts) if arrival.is_too_wide else arrival.rows
+        return self._admit(arrival.keys, rows, progress, lambda: arrival.erased | erased())
 
     def load_keyed(
         self, keys: Sequence[str], rows: Elsewhere, find: Callable[[Erased], list[int]]

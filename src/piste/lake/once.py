@@ -19,7 +19,7 @@ PASSED = "passed"
 
 
 class Elsewhere(NamedTuple):
-    """Rows that other processes hold."""
+    """Rows that are not all in memory, such as those that other processes hold."""
 
     write: Callable[[Table, Sequence[int], int], list[AddAction]]
     """Takes the table, the new keys' positions and the stamp. A lost race calls it again."""

@@ -18,7 +18,7 @@ def stage(batches: Iterable[pa.Table], send: Callable[[IO[bytes], int], None]) -
     remaining = filter(len, batches)
     for first in remaining:
         try:
-            with TemporaryFile() as file:
+            with TemporaryFile("r+b") as file:  # Google's client refuses a file whose mode has a w.
                 _fill(file, first.schema, chain([first], remaining))
                 size = file.tell()
                 file.seek(0)

@@ -11,7 +11,7 @@ class Handler(BaseHTTPRequestHandler):
         schema = self.server.schemas.get(self.path)
         self.send_response(self.server.status or (404 if schema is None else 200))
         self.end_headers()
-        self.wfile.write(json.dumps(schema).encode())
+        self.wfile.write(schema if isinstance(schema, bytes) else json.dumps(schema).encode())
 
     def log_message(self, *_):
         pass

@@ -141,6 +141,13 @@ def test_a_flood_of_made_up_schemas_costs_few_requests_and_log_lines(
     assert isinstance(resolver.resolve(CART), Found)
 
 
+@pytest.mark.parametrize("answer", [b"<html>", b"[" * 100_000], ids=["a page", "too deep"])
+def test_an_answer_that_is_no_json_counts_as_an_outage(online, registry, answer):
+    registry.schemas[f"/schemas/{CART.path}"] = answer
+
+    assert online().resolve(CART).unreachable
+
+
 def test_a_closed_port_is_unreachable(online, registry):
     registry.shutdown()
     registry.server_close()

@@ -126,7 +126,7 @@ class Registry:
             raise UnreachableError(f"status {status}")
         try:
             return _as_schema(json.loads(body), "the answer")
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UnreachableError("the answer is not JSON of at most 1 MiB") from error
 
     def holds_vendor(self, vendor: str) -> bool:

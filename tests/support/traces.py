@@ -38,8 +38,9 @@ def holds(content, *values, depth=3):
         return True
     decoded = []
     for run in set(_BASE64.findall(content)) if depth else ():
+        standard = run.replace(b"-", b"+").replace(b"_", b"/")
         for start in range(4):  # What stands before it may look like base64 too.
-            decoded.append(base64.urlsafe_b64decode(run[start:] + b"A" * ((start - len(run)) % 4)))
+            decoded.append(base64.b64decode(standard[start:] + b"A" * ((start - len(run)) % 4)))
     return bool(decoded) and holds(b"\0".join(decoded), *values, depth=depth - 1)
 
 

@@ -6,7 +6,7 @@ schema of an event that has yet to be enriched.
 """
 
 import re
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -187,7 +187,7 @@ def _plain_or_escaped(character: str) -> str:
 
 def _decoded(text: str) -> bytes:
     with suppress(ValueError):
-        return urlsafe_b64decode(unquote(text) + "==")
+        return b64decode(unquote(text).replace("-", "+").replace("_", "/") + "==")
     return b""
 
 

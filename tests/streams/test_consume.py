@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 from piste.errors import TransientError
+from piste.runtime.stages.patience import waits_for_the_store
 from piste.streams.consume import Halt, Subscription, consume, retrying
 
 
@@ -31,3 +32,19 @@ def test_a_long_outage_tells_its_latest_cause_each_minute(monkeypatch, caplog):
 
     warnings = [message for message in caplog.messages if "Retrying" in message]
     assert warnings == ["No broker. Retrying.", "No topic. Retrying."]
+
+
+def test_a_halt_does_not_wait_for_the_lakes_store():
+    halt, tries = Halt(), []
+
+    @waits_for_the_store
+    def set_up(options):
+        tries.append(options)
+        assert not halt.is_set()
+        if len(tries) == 2:
+            halt.set()
+        raise TransientError("Down.")
+
+    set_up(SimpleNamespace(lake="s3://lake"))(halt)
+
+    assert len(tries) == 2

@@ -24,8 +24,8 @@ class Halt(Event):
     """A stop that does not wait for the streams to drain: others may be filling them."""
 
 
-class _HaltedError(Exception):
-    """Ends the reading, even of a stream that is down. No batch is open at that point."""
+class HaltedError(Exception):
+    pass
 
 
 class Subscription(NamedTuple):
@@ -41,20 +41,14 @@ def consume(group: str, subscriptions: Sequence[Subscription], stop: Event, pace
     Unless there is a backlog, a round starts every `pace` seconds, so that records gather into
     batches rather than costing a commit each.
     """
-
-    def next_batch(stream: Stream, max_bytes: int) -> Batch:
-        if isinstance(stop, Halt) and stop.is_set():
-            raise _HaltedError
-        return stream.read(group, 0, max_bytes)
-
     while True:
         started, stopping = time.monotonic(), stop.is_set()
         read = backlog = False
         ended = True
         for stream, handle, max_bytes in subscriptions:
             try:
-                batch = retrying(partial(next_batch, stream, max_bytes))
-            except _HaltedError:
+                batch = retrying(partial(stream.read, group, 0, max_bytes), stop)
+            except HaltedError:
                 return
             ended &= batch.last
             if batch.records:
@@ -69,11 +63,16 @@ def consume(group: str, subscriptions: Sequence[Subscription], stop: Event, pace
             stop.wait(started + pace - time.monotonic())
 
 
-def retrying(action: Callable[[], T]) -> T:
-    """Repeat `action` until the outage ends, logging its cause, which can change, and its end."""
+def retrying(action: Callable[[], T], stop: Event | None = None) -> T:
+    """Repeat `action` until the outage ends, logging its cause, which can change, and its end.
+
+    Give `stop` where no batch is open. If it is a `Halt` and is set, this raises `HaltedError`.
+    """
     delay = next_warning = 0.0
     with ExitStack() as outage:
         while True:
+            if isinstance(stop, Halt) and stop.is_set():
+                raise HaltedError
             try:
                 result = action()
             except TransientError as error:

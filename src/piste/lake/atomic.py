@@ -64,6 +64,7 @@ class Lines:
         self.positions = list(range(len(lines)))
         """For each row, its position in `lines`."""
 
+        self._taken: dict[str, pa.StringArray] = {}
         self._columns = lines if isinstance(lines, pa.Table) else None
         if self._columns is None:
             self._split(lines)
@@ -88,7 +89,9 @@ class Lines:
     def text(self, name: str) -> pa.StringArray:
         """One field's text, in which the empty string is null."""
         if self._columns is None:
-            return self._values.take(pc.add(self._starts, _POSITIONS[name]))
+            if name not in self._taken:  # Half the fields are read for the key and for a column.
+                self._taken[name] = self._values.take(pc.add(self._starts, _POSITIONS[name]))
+            return self._taken[name]
         text = self._columns[name].combine_chunks()
         return text.fill_null("") if text.null_count else text  # Null: beyond an old line's end.
 
@@ -153,7 +156,7 @@ class Lines:
             rows = [row for row in range(len(self)) if row not in failures]
             self.positions = [self.positions[row] for row in rows]
             if self._columns is None:
-                self._starts = self._starts.take(pa.array(rows, pa.int32()))
+                self._starts, self._taken = self._starts.take(pa.array(rows, pa.int32())), {}
             else:
                 self._columns = self._columns.take(pa.array(rows, pa.int32()))
 

@@ -20,6 +20,14 @@ _OWN_COLUMNS = ("suite", "delivery", "file_date")
 _BACKSLASH = re.compile(rb"\\(?:[\\\t\n]|\r\n)?")
 _NOT_A_LOOKUP = re.compile(r'"\d+"\t|"?\d+"?[,;][^\t]*\Z')
 _ONLY_NUMBERS = {"hitid_high", "post_visid_high", "event_list", "post_event_list"}
+_STAND_INS = {
+    b"\\\\": b"\xff\xfe",
+    b"\\\t": b"\xff\t",
+    b"\\\n": b"\xff\n",
+    b"\\\r\n": b"\r\xff\n",
+    b"\r": b"\xff\r",
+    b"\\": b"\xff\xfe",
+}
 _BACKSLASHES = bytes.maketrans(b"\xfe\xff", b"\\\\")
 _PIECE_BYTES = 4 << 10
 
@@ -148,15 +156,14 @@ class Parser:
             _is_escaped(block, bare.start()) for bare in re.finditer(rb"\n(?<!\r\n)", block)
         ):
             block = block.replace(b"\r\n", b"\n")  # Saved on Windows.
-        lines, pieces, escapes = BytesIO(block), [], 0
+        lines, pieces = BytesIO(block), []
         # In pieces, because most need nothing, and these tests are far quicker than the cure.
         while piece := lines.read(_PIECE_BYTES) + lines.readline():
-            if not piece.isascii():
-                piece = _as_utf_8(piece, self._encoding)
-            if b"\\" in piece or b"\r" in piece:
-                piece, count = _with_arrows_escapes(piece)
-                escapes += count
-            pieces.append(piece)
+            pieces.append(piece if piece.isascii() else _as_utf_8(piece, self._encoding))
+        odd = [at for at, piece in enumerate(pieces) if b"\\" in piece or b"\r" in piece]
+        mended, escapes = _with_arrows_escapes([pieces[at] for at in odd])
+        for at, piece in zip(odd, mended, strict=True):
+            pieces[at] = piece
         if not block.endswith(b"\n"):
             pieces.append(b"\n")
         return b"".join(pieces), escapes
@@ -184,18 +191,16 @@ class Parser:
             raise
 
 
-def _with_arrows_escapes(text: bytes) -> tuple[bytes, int]:
+def _with_arrows_escapes(pieces: list[bytes]) -> tuple[list[bytes], int]:
     """Arrow drops a backslash before any character, and Adobe only before a separator or another.
 
     Bytes that UTF-8 never uses stand in: FF for an escape, and FE for an escaped backslash.
     """
-    text = (
-        text.replace(b"\\\\", b"\xff\xfe").replace(b"\\\t", b"\xff\t").replace(b"\\\n", b"\xff\n")
-    )
-    if b"\r" in text:
-        text = text.replace(b"\\\r\n", b"\r\xff\n").replace(b"\r", b"\xff\r")
-    text = text.replace(b"\\", b"\xff\xfe")
-    return text.translate(_BACKSLASHES), text.count(b"\xff")
+    texts = pa.array(pieces, pa.binary())
+    for written, meant in _STAND_INS.items():  # In Arrow, so that other threads run meanwhile.
+        texts = pc.replace_substring(texts, written, meant)
+    marked = texts.to_pylist()
+    return [it.translate(_BACKSLASHES) for it in marked], sum(it.count(0xFF) for it in marked)
 
 
 def _text_bytes(column: pa.StringArray) -> int:

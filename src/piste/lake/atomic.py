@@ -47,7 +47,7 @@ _KEY_FIELDS = [
 _SCHEMA_VERSION = r'/jsonschema/\d+-\d+-\d+"'
 _POSITIONS = {name: position for position, name in enumerate(FIELDS)}
 # Arrow parses this much at a time, which fits a core's cache. A far longer line makes it give up.
-_CACHED_BYTES = 256 << 10
+_CACHED_BYTES = 1 << 20
 _TSV = pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False)
 
 Overflow = defaultdict[int, dict[str, Any]]

@@ -3,12 +3,13 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
 from benchmarks import month_of_events
-from benchmarks.harness import Usage, timed
+from benchmarks.harness import Usage, best_of, timed
 from benchmarks.registry import BODY, SUPER_KEY, key_of, registry
 from benchmarks.table import Row, cost
 from piste.iglu import described
@@ -121,9 +122,7 @@ def _python(script: str, *arguments: object) -> tuple[object, ...]:
 
 
 def _best(*commands: Sequence[object], rounds: int = 3) -> Iterator[Usage]:
-    """In turns, so that a noisy moment falls on all."""
-    usages = [[timed(*command, stderr=DEVNULL) for command in commands] for _ in range(rounds)]
-    return map(min, zip(*usages, strict=True))
+    return best_of(rounds, *(partial(timed, *command, stderr=DEVNULL) for command in commands))
 
 
 def _row(

@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
@@ -17,7 +18,7 @@ import piste
 from benchmarks import archives, extract_programs
 from benchmarks.archives import USUAL
 from benchmarks.extract_programs import ATOMIC, NESTED, SDK_LINES
-from benchmarks.harness import Usage, timed
+from benchmarks.harness import Usage, best_of, timed
 from benchmarks.table import Ratio, Row, cost, speed
 
 _TINY = 10
@@ -64,25 +65,33 @@ class _Archive:
     label: str
 
     def nested(self, python: bool) -> Iterator[Row]:
-        sdk, ours = self._program("sdk_nested"), self._extract("parquet", "--select", NESTED)
+        sdk, ours, *calls = best_of(
+            3,
+            partial(self._program, "sdk_nested"),
+            partial(self._extract, "parquet", "--select", NESTED),
+            *[partial(self._program, "piste_nested")] * python,
+        )
         target = None if self.events == _TINY else 20
         ratios = [speed(sdk.process / ours.seconds, "the Python SDK", target)]
         if self.events == _TINY:
             floor = timed(sys.executable, "-c", "import duckdb, pyarrow")
             ratios.append(cost(ours.seconds / floor.seconds, "importing DuckDB and Arrow", 2))
         yield self._row("`piste extract`, nested path", ours.seconds, ours.megabytes, *ratios)
-        if python:
-            call = self._program("piste_nested")
+        for call in calls:
             ratio = speed(sdk.work / call.work, "the Python SDK", target)
             yield self._row("`piste.extract()`, nested path", call.work, call.megabytes, ratio)
 
     def atomic(self) -> Row:
-        peer, ours = self._program("duckdb_atomic"), self._extract("parquet", "--select", ATOMIC)
+        peer, ours = best_of(
+            3,
+            partial(self._program, "duckdb_atomic"),
+            partial(self._extract, "parquet", "--select", ATOMIC),
+        )
         ratio = cost(ours.seconds / peer.process, "DuckDB", 1.2)
         return self._row("`piste extract`, atomic columns", ours.seconds, ours.megabytes, ratio)
 
     def whole(self) -> Row:
-        sdk, ours = self._program("sdk_json"), self._extract("jsonl")
+        sdk, ours = best_of(3, partial(self._program, "sdk_json"), partial(self._extract, "jsonl"))
         ratio = speed(sdk.process / ours.seconds, "the Python SDK", 3)
         return self._row("`piste extract`, whole events", ours.seconds, ours.megabytes, ratio)
 

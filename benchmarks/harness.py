@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
@@ -32,6 +32,11 @@ def timed(*command: object, **options: Any) -> Usage:
         seconds = time.perf_counter() - start
     assert process.returncode == 0, f"{command} failed"
     return Usage(seconds, _children_cpu() - spent, peak.megabytes)
+
+
+def best_of(rounds: int, *runs: Callable[[], Any]) -> Iterator[Any]:
+    """Each run's least result. In turns, so that a noisy moment or a cold file falls on all."""
+    return map(min, zip(*([run() for run in runs] for _ in range(rounds)), strict=True))
 
 
 def _children_cpu() -> float:

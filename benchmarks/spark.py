@@ -17,7 +17,7 @@ from typing import Any
 from benchmarks import adobe as feeds
 from benchmarks import archives
 from benchmarks.adobe_programs import by_csv_reader
-from benchmarks.harness import Peak
+from benchmarks.harness import Peak, best_of
 from benchmarks.table import Row, speed
 from piste import adobe
 from piste.model.event import FIELDS
@@ -109,8 +109,7 @@ def _adobe(spark: Any, scratch: Path, scales: tuple[int, ...]) -> Iterator[Row]:
 
 
 def _best(*jobs: Callable[[], object]) -> Iterator[tuple[float, float]]:
-    """Of two runs in turns, or the first job alone would pay for reading the files from disk."""
-    return map(min, zip(*([*map(_timed, jobs)] for _ in range(2)), strict=True))
+    return best_of(3, *(partial(_timed, job) for job in jobs))
 
 
 def _timed(job: Callable[[], object]) -> tuple[float, float]:

@@ -58,7 +58,9 @@ def load(
         for parcel, arrival in prepared:
             job.warn(parcel.findings)
             job.set_aside(parcel.damages)
-            refused = len(arrival.erased) + (sum(parcel.among(erased).to_pylist()) if erased else 0)
+            refused = len(arrival.erased)
+            if erased:
+                refused += sum(erased.among_lines(arrival.lines).to_pylist())
             job.count(len(parcel.events), loader.load_arrival(arrival), refused)
     return job.summary
 

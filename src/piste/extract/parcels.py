@@ -10,7 +10,7 @@ from piste.extract.blocks import Block, gather
 from piste.extract.damage import Damage, Ledger
 from piste.extract.sdk import JSON_FIELDS
 from piste.lake.atomic import Lines
-from piste.lake.privacy.erasures import EVENT_COLUMNS, Erased
+from piste.lake.privacy.erasures import Erased
 
 MOST_DAMAGES = 20_000
 
@@ -34,8 +34,7 @@ class Parcel:
 
     def among(self, erased: Erased) -> pa.ChunkedArray:
         """Which of its events are an erased person's."""
-        lines = Lines(self.events)
-        return erased.among(pa.table({name: lines.text(name) for name in EVENT_COLUMNS}))
+        return erased.among_lines(Lines(self.events))
 
 
 def pack(blocks: Iterable[Block], size: int) -> Iterator[Parcel]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from piste.lake.atomic import Lines
 from piste.lake.log import LOG_FOLDER
 from piste.lake.privacy.key import key_of
 from piste.lake.table import TIMESTAMP, Layout, Table
@@ -84,6 +85,9 @@ class Erased:
             if values := [value for value in distinct if value and self.holds(kind, value)]:
                 found = pc.or_(found, pc.is_in(column, pa.array(values, pa.string())))
         return found
+
+    def among_lines(self, lines: Lines) -> pa.ChunkedArray:
+        return self.among(pa.table({name: lines.text(name) for name in EVENT_COLUMNS}))
 
     def without(self, rows: pa.Table) -> pa.Table:
         return rows.filter(pc.invert(self.among(rows))) if self else rows

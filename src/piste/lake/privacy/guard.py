@@ -80,8 +80,7 @@ class Guard:
     def erased_events(self, table: Table, lines: Lines) -> set[int]:
         if not (erased := self.erased(table)):
             return set()
-        ids = pa.table({name: lines.text(name) for name in erasures.EVENT_COLUMNS})
-        return set(pc.indices_nonzero(erased.among(ids)).to_pylist())
+        return set(pc.indices_nonzero(erased.among_lines(lines)).to_pylist())
 
     def erased_failures(self, rows: Sequence[Json]) -> set[int]:
         """Those to leave out. One that is shared with other people is edited in place."""

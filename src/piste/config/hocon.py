@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from piste.config.files import Fraction, read_json, read_text
-from piste.config.syntax import Join, Key, Parser, Reference, Tree
+from piste.config.syntax import Join, Key, Parser, Reference, Tree, merged
 from piste.errors import PisteError
 
 # A substitution, a comment, or a comma after the last item.
@@ -69,8 +69,8 @@ class _Resolver:
             if isinstance(value, dict):
                 trees.insert(0, value)
             elif value is not _UNSET:
-                return _merged(trees) if trees else value
-        return _merged(trees) if trees else _UNSET
+                return merged(trees) if trees else value
+        return merged(trees) if trees else _UNSET
 
     def _substituted(self, value: Any) -> Any:
         if not isinstance(value, Reference | Join):
@@ -105,18 +105,10 @@ class _Resolver:
             return "".join(map(_as_text, parts))
         parts = [it for it in parts if not (isinstance(it, str) and it.isspace())]
         if all(isinstance(it, dict) for it in parts):
-            return _merged(parts)
+            return merged(parts)
         if all(isinstance(it, list) for it in parts):
             return [item for it in parts for item in it]
         raise PisteError(f"{join.place}: a list or a block joins only its like. Check the commas.")
-
-
-def _merged(trees: list[Tree]) -> Tree:
-    merged: Tree = {}
-    for tree in trees:
-        for name, values in tree.items():
-            merged.setdefault(name, []).extend(values)
-    return merged
 
 
 def _as_text(value: object) -> str:

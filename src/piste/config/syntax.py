@@ -67,13 +67,12 @@ class Parser:
         return tree
 
     def _tree(self, block: Key, end: str) -> Tree:
-        tree: Tree = {}
+        entries = []
         while self._has_item(end):
-            entries = self._include(block) if self._take(r'include\s*(?="|\w+\()') else None
-            for name, values in (self._entry(block) if entries is None else entries).items():
-                tree.setdefault(name, []).extend(values)
+            is_include = self._take(r'include\s*(?="|\w+\()')
+            entries.append(self._include(block) if is_include else self._entry(block))
             self._need(_END_OF_VALUE)
-        return tree
+        return merged(entries)
 
     def _has_item(self, end: str) -> bool:
         self._take(rf"{_GAP}(?:,{_GAP})*")
@@ -160,6 +159,14 @@ class Parser:
         rest = self._text[self._at :]
         advice = next(text for start, text in _ADVICE.items() if re.match(start, rest))
         return PisteError(f"{self._place}: not valid HOCON. {cure(rest, advice)}")
+
+
+def merged(trees: list[Tree]) -> Tree:
+    whole: Tree = {}
+    for tree in trees:
+        for name, values in tree.items():
+            whole.setdefault(name, []).extend(values)
+    return whole
 
 
 def _unescaped(quoted: str) -> str:

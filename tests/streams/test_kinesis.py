@@ -125,12 +125,18 @@ def test_a_lease_table_of_the_kinesis_client_library_is_resumed(kinesis):
         open_stream(block, appName=table).read("enrich", 0, 1)
 
 
-def test_a_lease_that_still_says_latest_skips_nothing_on_a_restart(kinesis):
+def leased_at(kinesis, checkpoint):
+    """A new stream of one shard, and a table that holds this checkpoint for it."""
     block, table = kinesis.stream(shards=1), new_name()
     with closing(open_stream(block, appName=table)) as stream:
         stream.read("enrich", 0, 1)
-    lease = {"leaseKey": {"S": shard(0)}, "checkpoint": {"S": "LATEST"}}
+    lease = {"leaseKey": {"S": shard(0)}, "checkpoint": {"S": checkpoint}}
     kinesis.dynamodb.put_item(TableName=table, Item=lease)
+    return block, table
+
+
+def test_a_lease_that_still_says_latest_skips_nothing_on_a_restart(kinesis):
+    block, table = leased_at(kinesis, "LATEST")
     with closing(open_stream(block, appName=table)) as stream:
         stream.read("enrich", 0, 1)
         stream.append([b"while down"])
@@ -140,11 +146,7 @@ def test_a_lease_that_still_says_latest_skips_nothing_on_a_restart(kinesis):
 
 
 def test_a_table_that_has_finished_an_open_shard_is_named_as_another_streams(kinesis):
-    block, table = kinesis.stream(shards=1), new_name()
-    with closing(open_stream(block, appName=table)) as stream:
-        stream.read("enrich", 0, 1)
-    lease = {"leaseKey": {"S": shard(0)}, "checkpoint": {"S": "SHARD_END"}}
-    kinesis.dynamodb.put_item(TableName=table, Item=lease)
+    block, table = leased_at(kinesis, "SHARD_END")
 
     with pytest.raises(TransientError, match=f"{table} has the checkpoints of another stream"):
         open_stream(block, appName=table).read("enrich", 0, 1)

@@ -38,11 +38,14 @@ def _write(rows: DuckDBPyRelation, format: str, out: BinaryIO) -> None:
         objects = texts.to_arrow_reader(spelling.FETCH_ROWS)
         formats.lines(map(_strict_json, _fetched(objects)), objects.schema, out)
     else:
-        if format == "table" and rows.columns == ["explain_key", "explain_value"]:
-            rows = rows.project("unnest(string_split(explain_value, chr(10))) AS plan")
-        wanted = rows.limit(formats.TABLE_ROWS + 1) if format == "table" else rows
-        batches, schema = spelling.query_as_text(wanted)
+        batches, schema = spelling.query_as_text(_for_a_table(rows) if format == "table" else rows)
         formats.WRITERS[format](_fetched(batches), schema, out)
+
+
+def _for_a_table(rows: DuckDBPyRelation) -> DuckDBPyRelation:
+    if rows.columns == ["explain_key", "explain_value"]:
+        rows = rows.project("unnest(string_split(explain_value, chr(10))) AS plan")
+    return rows.limit(formats.TABLE_ROWS + 1)
 
 
 def _fetched(batches: spelling.Batches) -> Iterator[pa.RecordBatch]:

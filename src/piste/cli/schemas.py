@@ -87,7 +87,7 @@ def push(
     from piste.registry.transfer import Result
 
     found = _key(url, key, data)
-    client = Client(url, found)
+    client = Client(url, found)  # First, or a mistyped URL would be reported as a missing key.
     if found is None:
         raise PisteError(
             "Publishing needs a key. Give it after the URL or in IGLU_API_KEY, "
